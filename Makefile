@@ -1,9 +1,9 @@
 # Each target first installs the checkout into .venv.
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
-C_FILES := $(wildcard csrc/*.[ch] csrc/include/*.h tests/*/*.[ch] tests/*/*.cu examples/*.cu \
+C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/*/*.[ch] tests/*/*.cu tests/*/*.cpp examples/*.cu \
 	benchmarks/*.cu)
-BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard csrc/*.* csrc/include/* groups groups/*)
+BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard csrc/*.* csrc/*/* groups groups/*)
 
 .PHONY: demo test lint
 

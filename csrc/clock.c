@@ -204,18 +204,29 @@ void clock_wait(struct clock *clock) {
         driver.EventSynchronize(last);
 }
 
-bool clock_settle(struct clock *clock) {
-    int64_t deadline = now_ns() + PATIENCE;
-    for (size_t seen = clock->read; seen < clock->written && !clock->failed;) {
-        if (!read_one(clock))
-            sleep_ns(MILLISECOND / 10);
+size_t clock_ticks(const struct clock *clock) {
+    return clock->written;
+}
+
+bool clock_reaches(struct clock *clock, size_t ticks, int64_t patience) {
+    int64_t deadline = now_ns() + patience;
+    for (size_t seen = clock->read; seen < ticks && !clock->failed;) {
+        read_one(clock);
         if (clock->read != seen) {
             seen = clock->read;
-            deadline = now_ns() + PATIENCE;
+            deadline = now_ns() + patience;
         } else if (now_ns() > deadline) {
-            check(clock, CUDA_ERROR_NOT_READY, "cuEventElapsedTime");
+            return false;
+        } else {
+            sleep_ns(MILLISECOND / 10);
         }
     }
+    return clock->read >= ticks;
+}
+
+bool clock_settle(struct clock *clock) {
+    if (!clock_reaches(clock, clock->written, PATIENCE))
+        check(clock, CUDA_ERROR_NOT_READY, "cuEventElapsedTime");
     return !clock->failed;
 }
 

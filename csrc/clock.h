@@ -25,6 +25,11 @@ CUresult clock_hold_work(struct clock *clock);
 /* Blocks until the GPU has reached the last tick. */
 void clock_wait(struct clock *clock);
 
+size_t clock_ticks(const struct clock *clock);
+
+/* Waits for the GPU to reach that many ticks. False once it has reached none for `patience`. */
+bool clock_reaches(struct clock *clock, size_t ticks, int64_t patience);
+
 /* Like clock_wait, but gives up, returning false, if the GPU stops making progress. */
 bool clock_settle(struct clock *clock);
 

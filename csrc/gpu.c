@@ -4,11 +4,15 @@
 
 #include "clock.h"
 #include "hooks.h"
+#include "implicit.h"
 #include "journal.h"
 #include "plan.h"
 #include "regions.h"
 #include "session.h"
 #include "util.h"
+
+/* Following another context means waiting for the GPU, and starting the counters anew. */
+enum { MAX_HANDOVERS = 8 };
 
 static struct state {
     struct gpu {
@@ -18,6 +22,7 @@ static struct state {
     } gpus[MAX_GPUS];
     int count;    /* one past the highest ordinal with a context */
     int captures; /* under way, in any context */
+    int handovers;
     bool finished;
     bool uncertain; /* there may be contexts that we do not follow */
     struct table missed;
@@ -84,20 +89,35 @@ static void journal_missed_work(enum note why, int device) {
         (struct record){.kind = RECORD_NOTE, .gpu = device, .flags = why, .a = regions.marks});
 }
 
-/* One context is followed on each GPU: the first that does any work. */
-static struct gpu *bind(CUcontext context, bool working) {
+/* -1 if the context is not on a measured GPU. */
+static int ordinal_of(CUcontext context) {
     CUdevice device = -1;
-    if (!context || driver.CtxPushCurrent(context) != CUDA_SUCCESS)
-        return NULL;
+    if (!context || context == state.ignored || driver.CtxPushCurrent(context) != CUDA_SUCCESS)
+        return -1;
     driver.CtxGetDevice(&device);
     driver.CtxPopCurrent(&(CUcontext){NULL});
-    if (device < 0 || device >= MAX_GPUS || !(plan.gpus >> device & 1)) {
-        state.ignored = context;
+    if (device >= 0 && device < MAX_GPUS && plan.gpus >> device & 1)
+        return device;
+    state.ignored = context;
+    return -1;
+}
+
+static bool may_hand_over(const struct gpu *gpu) {
+    if (state.captures || (gpu->units.clock && state.handovers == MAX_HANDOVERS))
+        return false;
+    state.handovers += gpu->units.clock != NULL;
+    hooks_await_launches();
+    return true;
+}
+
+/* One context is followed on each GPU at a time: the last that had work. */
+static struct gpu *bind(CUcontext context, bool working) {
+    const int device = ordinal_of(context);
+    if (device < 0)
         return NULL;
-    }
     struct gpu *gpu = &state.gpus[device];
     state.uncertain |= gpu->context != NULL;
-    if (state.finished || gpu->used) {
+    if (state.finished || (gpu->used && !(working && may_hand_over(gpu)))) {
         if (working)
             journal_missed_work(state.finished ? NOTE_AFTER_EXIT : NOTE_SECOND_CONTEXT, device);
         return NULL;
@@ -173,7 +193,8 @@ void gpus_mark(bool start, bool may_share_tick) {
 
 /* Without counters, work matters only until every context has been seen to do some. */
 static void stop_watching_if_done(void) {
-    bool done = !plan.dividing && !state.created_count && !state.uncertain && !state.captures;
+    bool done = !plan.dividing && !implicit_wants_launches() && !state.created_count &&
+                !state.uncertain && !state.captures;
     EACH_GPU(gpu) {
         done &= !gpu->context || gpu->used;
     }
@@ -183,9 +204,7 @@ static void stop_watching_if_done(void) {
 
 static struct gpu *working_on(CUcontext context) {
     struct gpu *gpu = bound_to(context);
-    if (gpu && gpu->used)
-        return gpu;
-    if (!gpu && context != state.ignored)
+    if (!gpu)
         gpu = bind(context, true);
     if (gpu)
         gpu->used = true;
@@ -196,8 +215,22 @@ static struct gpu *working_on(CUcontext context) {
     return gpu;
 }
 
+/* A launch in a context that is not followed gets its region too, to be marked as missed. */
+static void begin_launch(const struct gpu *gpu, CUcontext context, const struct work *work) {
+    const int device = gpu ? ordinal(gpu) : ordinal_of(context);
+    if (device < 0 || state.finished)
+        return;
+    implicit_begin_launch(work->name, device);
+    if (!gpu)
+        journal_missed_work(NOTE_SECOND_CONTEXT, device);
+}
+
 void gpus_enter(CUcontext context, const struct work *work) {
     struct gpu *gpu = !context ? NULL : work ? working_on(context) : bound_to(context);
+    if (work && implicit_wants_launches())
+        begin_launch(gpu, context, work);
+    if (gpu && work && work->flags & UNIT_PEER)
+        gpu->units.peers.queued = true;
     if (gpu && work && state.captures)
         journal_missed_work(NOTE_DURING_CAPTURE, ordinal(gpu));
     if (!gpu || state.captures)
@@ -215,6 +248,7 @@ void gpus_leave(CUcontext context) {
     struct gpu *gpu = context ? bound_to(context) : NULL;
     if (gpu && gpu->units.clock)
         units_host_leaves(&gpu->units);
+    implicit_end_launch();
 }
 
 void gpus_capture_begins(void) {

@@ -3,19 +3,37 @@
 #include <cupti.h>
 
 #include "gpu.h"
+#include "implicit.h"
 #include "journal.h"
 #include "plan.h"
+#include "regions.h"
 #include "session.h"
 #include "util.h"
 #include "vendor.h"
 
-enum role { NONE, BEGIN_CAPTURE, END_CAPTURE, KERNEL, KERNEL_EX, GRAPH, OTHER_KERNEL, COPY, WAIT };
+/* Those from KERNEL on are watched only while work matters. */
+enum role {
+    NONE,
+    PROFILER_START,
+    PROFILER_STOP,
+    BEGIN_CAPTURE,
+    END_CAPTURE,
+    KERNEL,
+    KERNEL_EX,
+    GRAPH,
+    OTHER_KERNEL,
+    COPY,
+    GPU_WAIT,
+    WAIT
+};
 
 /* Matched by name, first match first, so that the variants of later CUDA releases are seen too. */
 static const struct {
     const char *prefix;
     enum role role;
 } rules[] = {
+    {"cuProfilerStart", PROFILER_START},
+    {"cuProfilerStop", PROFILER_STOP},
     {"cuStreamBeginCapture", BEGIN_CAPTURE},
     {"cuStreamBeginRecapture", BEGIN_CAPTURE},
     {"cuStreamEndCapture", END_CAPTURE},
@@ -28,6 +46,9 @@ static const struct {
     {"cuGraphLaunch", GRAPH},
     {"cuMemcpy", COPY},
     {"cuMemset", COPY},
+    {"cuStreamWaitValue", GPU_WAIT},
+    {"cuStreamBatchMemOp", GPU_WAIT},
+    {"cuWaitExternalSemaphoresAsync", GPU_WAIT},
     {"cuCtxSynchronize", WAIT},
     {"cuStreamSynchronize", WAIT},
     {"cuEventSynchronize", WAIT},
@@ -44,9 +65,17 @@ static atomic_int launches_under_way;
 static _Thread_local bool launching;
 
 static _Thread_local bool began_capture;
+static uint16_t
+    graph_flags; /* once work that waits for a peer is captured, any graph may hold it */
 
 static uint64_t geometry(uint64_t x, uint64_t y, uint64_t z, uint64_t threads) {
     return mix(x << 32 | y << 16 | z, threads);
+}
+
+static struct work kernel(const CUpti_CallbackData *call, const void *function, uint64_t size) {
+    const char *const name = call->symbolName ? call->symbolName : call->functionName;
+    const bool waits = plan.counting && peers_awaited_by(name);
+    return (struct work){(uintptr_t)function, size, UNIT_KERNEL | (waits ? UNIT_PEER : 0), name};
 }
 
 /* cuLaunchCooperativeKernel's parameters begin like cuLaunchKernel's. */
@@ -54,26 +83,26 @@ static struct work describe(enum role role, const CUpti_CallbackData *call, CUst
     if (role == KERNEL) {
         const cuLaunchKernel_params *p = call->functionParams;
         *stream = p->hStream;
-        return (struct work){(uintptr_t)p->f,
-                             geometry(p->gridDimX, p->gridDimY, p->gridDimZ,
-                                      p->blockDimX * p->blockDimY * p->blockDimZ),
-                             UNIT_KERNEL};
+        return kernel(call, p->f,
+                      geometry(p->gridDimX, p->gridDimY, p->gridDimZ,
+                               p->blockDimX * p->blockDimY * p->blockDimZ));
     }
     const cuLaunchKernelEx_params *p = call->functionParams;
     if (role == KERNEL_EX && p->config) {
         const CUlaunchConfig *c = p->config;
         *stream = c->hStream;
-        return (struct work){(uintptr_t)p->f,
-                             geometry(c->gridDimX, c->gridDimY, c->gridDimZ,
-                                      c->blockDimX * c->blockDimY * c->blockDimZ),
-                             UNIT_KERNEL};
+        return kernel(call, p->f,
+                      geometry(c->gridDimX, c->gridDimY, c->gridDimZ,
+                               c->blockDimX * c->blockDimY * c->blockDimZ));
     }
     if (role == GRAPH) {
         const cuGraphLaunch_params *graph = call->functionParams;
         *stream = graph->hStream;
-        return (struct work){(uintptr_t)graph->hGraph, 0, UNIT_GRAPH};
+        return (struct work){(uintptr_t)graph->hGraph, 0, UNIT_GRAPH | graph_flags,
+                             call->functionName};
     }
-    return (struct work){(uintptr_t)call->functionName, 0, role == COPY ? 0 : UNIT_KERNEL};
+    const uint16_t flags = role == COPY ? 0 : role == GPU_WAIT ? UNIT_PEER : UNIT_KERNEL;
+    return (struct work){(uintptr_t)call->functionName, 0, flags, call->functionName};
 }
 
 /* A captured launch runs nothing. Where we do not know the stream, the thread tells. */
@@ -97,6 +126,8 @@ static void on_call(enum role role, const CUpti_CallbackData *call) {
             gpus_capture_ended();
         else if (role > END_CAPTURE)
             gpus_leave(call->context);
+    } else if (role == PROFILER_START || role == PROFILER_STOP) {
+        regions_profile(role == PROFILER_START);
     } else if (role == BEGIN_CAPTURE) {
         began_capture = true;
         gpus_capture_begins();
@@ -105,9 +136,11 @@ static void on_call(enum role role, const CUpti_CallbackData *call) {
     } else if (role > END_CAPTURE) {
         CUstream stream = NULL;
         const struct work work = describe(role, call, &stream);
-        if (!captured(stream))
+        if (captured(stream))
+            graph_flags |= work.flags & UNIT_PEER;
+        else
             gpus_enter(call->context, &work);
-        launching = plan.counting;
+        launching = plan.counting || (work.flags && implicit_in_launch());
         launches_under_way += launching;
     }
 }
@@ -158,7 +191,7 @@ static CUptiResult enable_roles(bool enable, enum role first, enum role last) {
 static CUptiResult enable_all(void) {
     for (CUpti_CallbackId id = 1; id < MAX_CALLBACKS; id++)
         roles[id] = role_of(id);
-    CUptiResult result = enable_roles(true, BEGIN_CAPTURE, WAIT);
+    CUptiResult result = enable_roles(true, PROFILER_START, WAIT);
     if (!result)
         result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                                       CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);

@@ -120,6 +120,12 @@ void journal_note(enum note note, int gpu, int code, const char *text) {
                        text);
 }
 
+void journal_note_once(bool *said, enum note note, int code) {
+    if (!*said)
+        journal_note(note, 0, code, "");
+    *said = true;
+}
+
 void journal_close(void) {
     pthread_mutex_lock(&lock);
     unmap_block();

@@ -1,6 +1,7 @@
 /* The process's append-only record file. docs/formats.md gives the meaning of every field. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum record_kind {
@@ -15,6 +16,7 @@ enum record_kind {
     RECORD_COUNTERS,
     RECORD_VALUE,
     RECORD_NOTE,
+    RECORD_VARIABLE,
 };
 
 enum note {
@@ -28,6 +30,14 @@ enum note {
     NOTE_AFTER_EXIT,
     NOTE_DURING_CAPTURE,
     NOTE_PAUSES_FAILED,
+    NOTE_RESET,
+    NOTE_WRITE_FILE,
+    NOTE_UNMATCHED_POP,
+    NOTE_TOO_DEEP,
+    NOTE_TOO_MANY_LAUNCHES,
+    NOTE_PEER_WAIT,
+    NOTE_NOT_COMPILABLE,
+    NOTE_GRAPH_SPLIT,
 };
 
 enum span_flag {
@@ -38,7 +48,8 @@ enum span_flag {
     SPAN_LOST = 16,
     SPAN_WAITED = 32
 };
-enum unit_flag { UNIT_COUNTED = 1, UNIT_COLD = 2, UNIT_KERNEL = 4, UNIT_GRAPH = 8 };
+enum unit_flag { UNIT_COUNTED = 1, UNIT_COLD = 2, UNIT_KERNEL = 4, UNIT_GRAPH = 8, UNIT_PEER = 16 };
+enum name_flag { NAME_WHOLE_RUN = 1, NAME_KERNEL = 2, NAME_FILTERED = 4 };
 
 struct record {
     uint8_t kind, gpu;
@@ -51,6 +62,7 @@ struct record {
 void journal_write(struct record record);
 void journal_write_text(struct record record, const char *text);
 void journal_note(enum note note, int gpu, int code, const char *text);
+void journal_note_once(bool *said, enum note note, int code);
 void journal_close(void);
 
 /* In the child of a fork: lets go of the parent's file. */

@@ -10,17 +10,21 @@ struct plan plan;
 static char *text;
 static size_t size;
 
-static char *lookup(const char *prefix, const char *name) {
-    char key[128];
-    const size_t length = snprintf(key, sizeof key, "%s%s=", prefix, name);
-    for (char *entry = text; entry < text + size; entry += strlen(entry) + 1)
-        if (length < sizeof key && strncmp(entry, key, length) == 0)
-            return entry + length;
+/* A key's entries are next to each other. */
+const char *plan_next(const char *key, const char *previous) {
+    const size_t length = strlen(key);
+    const char *entry = previous ? previous + strlen(previous) + 1 : text;
+    for (; entry < text + size; entry += strlen(entry) + 1) {
+        if (strncmp(entry, key, length) == 0 && entry[length] == '=')
+            return entry + length + 1;
+        if (previous)
+            break;
+    }
     return NULL;
 }
 
 static uint64_t number(const char *name) {
-    const char *value = lookup("", name);
+    const char *value = plan_next(name, NULL);
     return value ? strtoull(value, NULL, 10) : 0;
 }
 
@@ -39,19 +43,26 @@ bool plan_read(const char *folder) {
     fclose(file);
     if (!size)
         return false;
-    plan = (struct plan){.cupti = lookup("", "cupti"),
+    plan = (struct plan){.cupti = plan_next("cupti", NULL),
                          .gpus = number("gpus"),
                          .dividing = number("dividing"),
                          .counting = number("counting"),
                          .patching = number("patching"),
+                         .graph_passes = number("graph_passes"),
                          .sampling_power = number("sampling_power"),
                          .pausing = number("pausing"),
                          .everything = number("everything"),
-                         .budget_ppm = number("budget_ppm")};
+                         .budget_ppm = number("budget_ppm"),
+                         .whole_run = number("whole_run"),
+                         .kernels = number("kernels"),
+                         .most_launches = number("most_launches"),
+                         .await_profiler = number("await_profiler")};
     strcpy(plan.folder, folder);
     return true;
 }
 
 const char *plan_counters(const char *chip) {
-    return lookup("counters.", chip);
+    char key[128];
+    snprintf(key, sizeof key, "counters.%s", chip);
+    return plan_next(key, NULL);
 }

@@ -1,52 +1,11 @@
 #include "regions.h"
 
-#include <stdio.h>
-
 #include "gpu.h"
 #include "journal.h"
-#include "table.h"
+#include "plan.h"
 #include "util.h"
 
-enum { MAX_NAME = 4096 };
-
-struct region {
-    uint64_t key, depth;
-    uint32_t id;
-    bool warned;
-};
-
 struct regions regions;
-
-static struct table table;
-static struct {
-    bool no_name, too_many;
-} warned;
-
-static void warn_once(bool *done, enum note note, uint32_t code) {
-    if (!*done)
-        journal_note(note, 0, code, "");
-    *done = true;
-}
-
-static struct region *find(const char *name) {
-    if (!name || !*name) {
-        warn_once(&warned.no_name, NOTE_NO_NAME, 0);
-        return NULL;
-    }
-    uint64_t key = 0;
-    for (int i = 0; i < MAX_NAME && name[i]; i++)
-        key = mix(key, (unsigned char)name[i]);
-    struct region *region = table_get(&table, key, sizeof *region);
-    if (!region) {
-        warn_once(&warned.too_many, NOTE_TOO_MANY_REGIONS, table.count);
-    } else if (!region->id) {
-        char text[MAX_NAME + 1];
-        snprintf(text, sizeof text, "%.*s", MAX_NAME, name);
-        *region = (struct region){.key = key, .id = table.count};
-        journal_write_text((struct record){.kind = RECORD_NAME, .id = region->id}, text);
-    }
-    return region;
-}
 
 static uint32_t thread_number(void) {
     static _Thread_local uint32_t number;
@@ -56,37 +15,64 @@ static uint32_t thread_number(void) {
     return number;
 }
 
-bool regions_mark(const char *name, bool start) {
-    struct region *region = find(name);
-    if (!region)
-        return false;
-    if (!start && !region->depth) {
-        warn_once(&region->warned, NOTE_UNMATCHED_STOP, region->id);
-        return false;
-    }
-    /* The marker's own work stays outside the region's wall time. */
+/* Returns the marker's time, which leaves its own work outside the region. */
+static int64_t record(const struct region *region, bool start) {
     const int64_t stopped = start ? 0 : now_ns();
-    gpus_mark(start,
-              start || !regions.started); /* an innermost call always gets its own two ticks */
+    /* An innermost call always gets its own two ticks. */
+    gpus_mark(start, start || !regions.started);
+    const int64_t time = start ? now_ns() : stopped;
     journal_write((struct record){.kind = start ? RECORD_START : RECORD_STOP,
                                   .id = region->id,
-                                  .a = start ? now_ns() : stopped,
+                                  .a = time,
                                   .b = thread_number()});
-    if (start ? region->depth++ == 0 : --region->depth == 0)
-        regions.set ^= region->key;
     regions.open += start ? 1 : -1;
     regions.marks++;
     regions.started = start;
+    return time;
+}
+
+static void open_region(struct region *region, int64_t time) {
+    regions.set ^= region->key;
+    region->since = time;
+    region->before = regions.innermost;
+    regions.innermost = region;
+}
+
+static void close_region(struct region *region, int64_t time) {
+    regions.set ^= region->key;
+    region->wall += time - region->since;
+    struct region **link = &regions.innermost;
+    while (*link != region)
+        link = &(*link)->before;
+    *link = region->before;
+}
+
+bool regions_mark(struct region *region, bool start) {
+    if (!region || region->flags & NAME_FILTERED)
+        return region;
+    if (!start && !region->depth) {
+        journal_note_once(&region->warned, NOTE_UNMATCHED_STOP, region->id);
+        return false;
+    }
+    const bool recording = regions.profiling || !plan.await_profiler;
+    const int64_t time = recording ? record(region, start) : now_ns();
+    if (start && region->depth++ == 0)
+        open_region(region, time);
+    if (!start && --region->depth == 0)
+        close_region(region, time);
+    region->calls += !start;
     return true;
 }
 
-void regions_forget(void) {
-    table = (struct table){0};
-    regions = (struct regions){0};
-    warned.no_name = warned.too_many = false;
+void regions_profile(bool on) {
+    if (!plan.await_profiler || on == regions.profiling)
+        return;
+    regions.profiling = on;
+    for (const struct region *region = regions.innermost; region; region = region->before)
+        for (uint64_t call = 0; call < region->depth; call++)
+            record(region, on);
 }
 
-void regions_clear(void) {
-    table_clear(&table);
-    regions_forget();
+void regions_forget(void) {
+    regions = (struct regions){0};
 }

@@ -1,17 +1,21 @@
-/* Which regions are open, across all threads. */
+/* Which regions are open, across all threads. All of these run under the session lock. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "names.h"
 
 extern struct regions {
     uint64_t marks; /* markers so far. Spans and units carry it to say where they belong */
     uint64_t set;   /* a hash of the open regions */
-    uint64_t open;  /* calls in progress */
-    bool started;   /* whether the last marker was a start */
+    uint64_t open;  /* calls in progress that are being recorded */
+    struct region *innermost; /* the open one that was opened last */
+    bool started;             /* whether the last marker was a start */
+    bool profiling;           /* the program has called cudaProfilerStart, and not yet Stop */
 } regions;
 
 /* Records a start or stop. False if it was ignored. */
-bool regions_mark(const char *name, bool start);
-void regions_clear(void);
+bool regions_mark(struct region *region, bool start);
+
+/* If the plan asks for it, open calls are recorded only while the program is profiling. */
+void regions_profile(bool on);
+
 void regions_forget(void);

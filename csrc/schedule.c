@@ -4,27 +4,16 @@
 
 #include "util.h"
 
-/* Counting may spend this before the budget has earned anything, so short runs get samples. */
-#define ALLOWANCE (60 * MILLISECOND)
-/* Past this, first samples count in full against the budget. */
-#define SMALL_TOTAL (250 * MILLISECOND)
-/* What first samples may have cost before no more are taken: of a warm-up's like, and inside
- * visits. */
-#define RECOUNT_LIMIT (400 * MILLISECOND)
-#define BASICS_LIMIT (3 * SECOND)
 /* A visit is cut if patching all of it would take longer. */
 #define DEAR_VISIT (100 * MILLISECOND)
 /* From here on, a window adds under 1% to the time of a launch inside it. */
 #define LONG_LAUNCH (5 * MILLISECOND)
-/* The shares of the budget for later samples, and for all. Markers and callbacks need the rest. */
-#define SAMPLING_SHARE 0.6
-#define COUNTING_SHARE 0.8
 
 enum { MAX_RETRIES = 2 };
 enum { MAX_PATIENCE = 16, TIMINGS_PER_SAMPLE = 2, WHOLE_LAUNCHES = 5000, PATCHED_SLOWDOWN = 20 };
 
 void schedule_init(struct schedule *s, int64_t budget_ppm, uint64_t seed, int64_t now) {
-    *s = (struct schedule){.budget_ppm = budget_ppm, .began = now, .patience = 1, .random = seed};
+    *s = (struct schedule){.budget = {budget_ppm, now}, .patience = 1, .random = seed};
 }
 
 struct kind *schedule_kind(struct schedule *s, uint64_t key) {
@@ -32,19 +21,26 @@ struct kind *schedule_kind(struct schedule *s, uint64_t key) {
     return kind ? kind : &s->overflow;
 }
 
-static double budget(const struct schedule *s, int64_t now) {
-    return (now - s->began) * 1e-6 * s->budget_ppm;
+/* A launch is a unit by itself, so only its grid can tell it from its kernel's others. */
+struct kind *schedule_sized_kind(struct schedule *s, uint64_t key, uint32_t size) {
+    struct kind *kind = schedule_kind(s, key);
+    for (int i = 0; i < MAX_VARIANTS; i++) {
+        if (!kind->variants[i])
+            kind->variants[i] = size;
+        if (kind->variants[i] == size)
+            return schedule_kind(s, mix(key, size));
+    }
+    return kind;
 }
 
-/* Cheap first samples take at most half of what is earned, so that late calls are sampled too. A
- * kind with few samples may go further into the allowance. */
 static bool affordable(const struct schedule *s, const struct kind *kind, int64_t extra,
                        int64_t now) {
-    const double earned = budget(s, now) * SAMPLING_SHARE;
-    const double spent = s->spent + kind->cost + extra;
-    const double allowance = kind->samples < 4u * s->passes ? ALLOWANCE : ALLOWANCE / 2;
-    return s->budget_ppm && spent + fmin(s->spent_on_basics, earned / 2) <= earned + allowance &&
-           spent + s->spent_on_basics <= fmax(budget(s, now) * COUNTING_SHARE, SMALL_TOTAL);
+    return budget_affords(&s->budget, kind->cost + extra, kind->samples < 4u * s->passes, now);
+}
+
+/* That pass, or the first that the kind is not barred from. */
+static int allowed(const struct kind *kind, int pass) {
+    return kind->barred >> pass & 1 ? __builtin_ctzll(~kind->barred) : pass;
 }
 
 static bool patches(const struct schedule *s, int pass) {
@@ -76,26 +72,34 @@ static int lacking(const struct schedule *s, uint64_t have, int pass) {
 /* Every kind needs each pass once. It needs it again after what may have been a warm-up, unless
  * that is dear and first samples have cost much already. */
 static int wanted_pass(const struct schedule *s, const struct kind *kind, int pass) {
-    const uint64_t others = s->visit.pinned ? ~(UINT64_C(1) << pass) : 0;
+    const uint64_t others = kind->barred | (s->visit.pinned ? ~(UINT64_C(1) << pass) : 0);
     const int unseen = lacking(s, others | kind->warm_up | kind->sampled, pass);
     const int again = lacking(s, others | kind->sampled, pass);
     const bool cheap = again == pass && !patches(s, pass);
-    return unseen >= 0 ? unseen : cheap || s->spent_on_basics < RECOUNT_LIMIT ? again : -1;
+    return unseen >= 0 ? unseen : cheap || budget_basics_cheap(&s->budget) ? again : -1;
 }
 
-/* A kind's second unit is left alone, so that two calls are enough for a rate. */
+/* Other kinds may still need this pass. In a visit, the next one's opening would change it for all,
+ * so wait longer if there are many kinds, if visits recur, and after each round of the passes. */
+static bool waited_enough(struct schedule *s, struct offer offer) {
+    if (offer.single)
+        return s->offers_since_basic >= s->patience * s->kinds.count;
+    return ++offer.kind->waited >= s->patience * s->visit.looping * (s->visit.returning ? 4 : 1);
+}
+
+/* A kind's second unit is left alone, so that two calls are enough for a rate. A call's opening
+ * gets the pass that it wants, and so does a single launch until that has become dear. */
 static int choose_basic(struct schedule *s, struct offer offer, int pass, int64_t now) {
     struct kind *kind = offer.kind;
-    if (kind->seen == 2 || (!offer.opening && s->spent_on_basics > BASICS_LIMIT + budget(s, now)))
+    const bool leads = offer.opening && (!offer.single || budget_basics_cheap(&s->budget));
+    if (kind->seen == 2 || (!leads && budget_basics_exhausted(&s->budget, now)))
         return -1;
     if (kind->seen == 1)
-        return offer.opening ? 0 : pass;
+        return allowed(kind, leads ? 0 : pass);
     const int wanted = wanted_pass(s, kind, pass);
-    if (wanted < 0 || wanted == pass || offer.opening)
+    if (wanted < 0 || wanted == pass || leads)
         return wanted;
-    /* Other kinds may still need this pass, and the next visit's opening would change it for all.
-     * So wait longer if there are many, if visits recur, and after each round of the passes. */
-    if (++kind->waited < s->patience * s->visit.looping * (s->visit.returning ? 4 : 1))
+    if (!waited_enough(s, offer))
         return -1;
     if (wanted < pass && s->basics_in_pass > 1 && s->patience < MAX_PATIENCE)
         s->patience *= 2;
@@ -106,14 +110,15 @@ static int choose_basic(struct schedule *s, struct offer offer, int pass, int64_
  * fall as a kind is seen more often, which leaves the budget to rare kinds and to late calls. */
 static int choose_extra(struct schedule *s, struct offer offer, int pass, int64_t now) {
     const struct kind *kind = offer.kind;
-    const double odds = fmin(0.7, s->budget_ppm * 1e-4 / sqrt(kind->seen));
+    const double odds = fmin(0.7, s->budget.ppm * 1e-4 / sqrt(kind->seen));
     if (kind->seen <= 2 || kind->owed || uniform(mix(s->random++, 0)) > odds)
         return -1;
     const bool change =
         s->passes > 1 && !s->visit.pinned && (offer.due || 4 * s->spent_in_pass > s->cycle_cost);
-    const int next = (pass + change) % (s->passes ? s->passes : 1);
+    const int passes = s->passes ? s->passes : 1, next = allowed(kind, (pass + change) % passes);
     const bool slower = patches(s, next) && !kind->was_patched;
-    const int64_t extra = change * s->cycle_cost + slower * patched_launch_time(kind);
+    const int64_t extra =
+        (next - pass + passes) % passes * s->cycle_cost + slower * patched_launch_time(kind);
     return affordable(s, kind, extra, now) ? next : -1;
 }
 
@@ -147,6 +152,7 @@ static void cut_if_dear(struct schedule *s, const struct kind *kind, int pass) {
 struct choice schedule_choose(struct schedule *s, struct offer offer, int pass, int64_t now) {
     struct kind *kind = offer.kind;
     note_appearance(s, offer);
+    s->offers_since_basic++;
     /* Neither a long launch nor one with no like needs an uncounted one for its time. */
     const bool self_timed = is_new_size(kind, offer.size) || kind->launch_time >= LONG_LAUNCH;
     if (s->harmless && self_timed && affordable(s, kind, 0, now))
@@ -179,7 +185,9 @@ void schedule_charge(struct schedule *s, struct kind *kind, struct choice choice
     }
     s->basics_in_pass += choice.basic && kind->seen > 1;
     s->spent_in_pass += bill.window;
-    *(choice.basic ? &s->spent_on_basics : &s->spent) += bill.window + bill.cycles;
+    if (choice.basic)
+        s->offers_since_basic = 0;
+    *(choice.basic ? &s->budget.basics : &s->budget.extras) += bill.window + bill.cycles;
 }
 
 /* A kind's first unit may have been cut short, as by a library setting itself up. */
@@ -192,7 +200,8 @@ void schedule_ran(struct schedule *s, struct kind *kind, uint64_t shape) {
         kind->warm_up = kind->sampled = 0;
     }
     kind->last_shape = shape;
-    s->visit.unpatched |= kind->seen > 2 && s->patching & ~(kind->warm_up | kind->sampled);
+    s->visit.unpatched |=
+        kind->seen > 2 && s->patching & ~(kind->barred | kind->warm_up | kind->sampled);
 }
 
 /* A visit that is left whole and then differs has no like, so each miss asks for a longer streak.

@@ -5,9 +5,10 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "budget.h"
 #include "table.h"
 
-enum { MAX_SIZES = 32 };
+enum { MAX_SIZES = 32, MAX_VARIANTS = 16 };
 
 /* What the visits that open with one kind of unit have been like. */
 struct habit {
@@ -22,13 +23,15 @@ struct kind {
     uint64_t seen;
     uint64_t warm_up; /* the passes that counted its first unit or in its first visit, as bits */
     uint64_t sampled; /* the passes that counted a later one */
+    uint64_t barred;  /* the passes that cannot count it */
     uint64_t first_visit, last_visit;
     uint64_t shape, last_shape; /* the kernels that its samples stand for, and its last unit's */
     uint32_t samples, waited, reshapes;
-    uint32_t owed;             /* undisturbed timings wanted before it is counted again */
-    uint32_t sizes[MAX_SIZES]; /* the grids of its first units */
-    int64_t cost, launch_time; /* of its last window */
-    bool was_patched;          /* in that window */
+    uint32_t owed;                   /* undisturbed timings wanted before it is counted again */
+    uint32_t sizes[MAX_SIZES];       /* the grids of its first units */
+    uint32_t variants[MAX_VARIANTS]; /* the grids that have kinds of their own */
+    int64_t cost, launch_time;       /* of its last window */
+    bool was_patched;                /* in that window */
     struct habit habit;
 };
 
@@ -36,9 +39,10 @@ struct schedule {
     int passes;        /* 0 until the profiler runs */
     uint64_t patching; /* the passes that patch kernels, as bits */
     bool harmless;     /* one pass does it all, and work inside a window can still be timed */
-    int64_t budget_ppm, began;
-    int64_t spent, spent_in_pass, spent_on_basics, cycle_cost;
+    struct budget budget;
+    int64_t spent_in_pass, cycle_cost;
     uint32_t patience, basics_in_pass;
+    uint64_t offers_since_basic;
     uint64_t random;
     struct {
         uint64_t number;
@@ -57,6 +61,7 @@ struct offer {
     struct kind *kind;
     uint32_t size; /* a hash of its first grid */
     bool opening;  /* it is the first since a marker */
+    bool single;   /* it is one launch, in a region of its own */
     bool due;      /* the profiler should soon move on to the next pass */
     bool cold;     /* it follows a counted unit */
 };
@@ -75,6 +80,7 @@ struct bill {
 
 void schedule_init(struct schedule *schedule, int64_t budget_ppm, uint64_t seed, int64_t now);
 struct kind *schedule_kind(struct schedule *schedule, uint64_t key);
+struct kind *schedule_sized_kind(struct schedule *schedule, uint64_t key, uint32_t size);
 
 /* `pass` is the one that the profiler is in. */
 struct choice schedule_choose(struct schedule *schedule, struct offer offer, int pass, int64_t now);

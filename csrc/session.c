@@ -8,6 +8,7 @@
 #include "clock.h"
 #include "gpu.h"
 #include "hooks.h"
+#include "implicit.h"
 #include "journal.h"
 #include "perfctr.h"
 #include "plan.h"
@@ -49,7 +50,7 @@ void session_hide_thread(void) {
     thread.inside = true;
 }
 
-static void drain(void) {
+void perfctr_recording_drain(void) {
     if (!session_enter())
         return;
     gpus_finish();
@@ -57,7 +58,7 @@ static void drain(void) {
 }
 
 void session_drain_at_exit(void) {
-    atexit(drain);
+    atexit(perfctr_recording_drain);
 }
 
 /* Another thread may have been in the middle of anything, so the child keeps none of it. Taking
@@ -65,7 +66,9 @@ void session_drain_at_exit(void) {
 static void restart_in_child(void) {
     pthread_mutex_init(&lock, NULL);
     journal_forget();
+    names_forget();
     regions_forget();
+    implicit_forget();
     clocks_forget();
     gpus_forget();
 }
@@ -78,15 +81,19 @@ __attribute__((constructor)) static void start(void) {
     errno = error;
 }
 
+void *session_first_copy(const char *function) {
+    void *const first = dlopen("libperfctr.so", RTLD_LAZY | RTLD_NOLOAD);
+    return first ? dlsym(first, function) : NULL;
+}
+
 /* The driver calls this from cuInit, because CUDA_INJECTION64_PATH names this library. */
 PERFCTR_API int InitializeInjection(void) {
-    /* A program linked to another installation's copy has its markers there. */
-    void *const first = dlopen("libperfctr.so", RTLD_LAZY | RTLD_NOLOAD);
-    int (*const initialize)(void) = first ? dlsym(first, "InitializeInjection") : NULL;
+    int (*const initialize)(void) = session_first_copy(__func__);
     if (initialize && initialize != InitializeInjection)
         return initialize();
     if (session_enter()) {
         hooks_install();
+        implicit_begin_run();
         session_leave();
     }
     return 1;
@@ -108,7 +115,9 @@ void perfctr_recording_end(void) {
         return;
     gpus_finish();
     gpus_forget();
-    regions_clear();
+    names_clear();
+    regions_forget();
+    implicit_forget();
     journal_close();
     session_active = false;
     session_leave();

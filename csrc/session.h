@@ -15,6 +15,10 @@ void session_leave(void);
 /* For a thread of our own, whose CUDA calls the hooks must ignore. */
 void session_hide_thread(void);
 
+/* A program that is linked to another installation's copy of this library has its markers there.
+ * Returns the function of that name in the copy that was loaded first, or NULL. */
+void *session_first_copy(const char *function);
+
 /* Has the GPUs drained at exit. Exit handlers run last first, so call it after each CUDA or CUPTI
  * set-up that may have registered a teardown of its own. */
 void session_drain_at_exit(void);

@@ -39,6 +39,10 @@ void *table_get(struct table *table, uint64_t key, size_t value_size) {
     return slot->value;
 }
 
+void *table_find(const struct table *table, uint64_t key) {
+    return table->capacity ? find(table, key)->value : NULL;
+}
+
 void table_clear(struct table *table) {
     for (size_t i = 0; i < table->capacity; i++)
         free(table->slots[i].value);

@@ -1,6 +1,7 @@
 #include "units.h"
 
 #include "hooks.h"
+#include "implicit.h"
 #include "journal.h"
 #include "plan.h"
 #include "regions.h"
@@ -15,6 +16,10 @@ static struct record span(const struct units *u, uint16_t flags, bool of_unit) {
 }
 
 static void start_counting(struct units *u) {
+    if (!peers_finished(&u->peers, u->clock, u->window.gpu)) {
+        u->unit.choice = (struct choice){.pass = -1, .timed = true};
+        return;
+    }
     if (window_open(&u->window, u->clock, u->unit.choice.pass, u->serial)) {
         u->unit.flags |= UNIT_COUNTED;
         u->schedule.passes = counters_passes(u->window.counters);
@@ -60,22 +65,30 @@ static void end_unit(struct units *u, bool tick, uint16_t flags) {
 }
 
 /* Patched kernels do not run from a graph, and launching one in such a window breaks CUPTI. */
-static bool uncountable(uint16_t flags) {
-    return flags & UNIT_GRAPH && plan.patching;
+static uint64_t barred_passes(uint16_t flags) {
+    return flags & UNIT_PEER                     ? UINT64_MAX
+           : flags & UNIT_GRAPH && plan.patching ? ~plan.graph_passes
+                                                 : 0;
 }
 
 static struct unit choose_unit(struct units *u, const struct work *work) {
-    if (!plan.counting || u->window.refused || uncountable(work->flags))
+    const uint64_t barred = barred_passes(work->flags);
+    if (!plan.counting || u->window.refused || barred == UINT64_MAX)
         return (struct unit){.choice = {.pass = -1, .timed = !u->window.refused}};
     if (plan.everything)
         return (struct unit){.choice = {.pass = 0}};
     const uint64_t before = u->unit.launches ? u->unit.shape : u->visit.last_shape;
-    const struct offer offer = {
-        .kind = schedule_kind(&u->schedule, mix(mix(regions.set, before), work->function)),
-        .size = work->geometry,
-        .opening = !u->visit.launches,
-        .due = window_due(&u->window),
-        .cold = u->cold && !u->unit.launches};
+    const uint64_t key = mix(mix(regions.set, before), work->function);
+    const bool single = implicit_in_launch();
+    const struct offer offer = {.kind = single
+                                            ? schedule_sized_kind(&u->schedule, key, work->geometry)
+                                            : schedule_kind(&u->schedule, key),
+                                .size = work->geometry,
+                                .opening = !u->visit.launches,
+                                .single = single,
+                                .due = window_due(&u->window),
+                                .cold = u->cold && !u->unit.launches};
+    offer.kind->barred = barred;
     return (struct unit){
         .kind = offer.kind,
         .choice = schedule_choose(&u->schedule, offer, window_pass(&u->window), now_ns())};
@@ -116,7 +129,7 @@ void units_work(struct units *u, const struct work *work) {
     const bool may_cut =
         !plan.everything && (!u->visit.kind || u->visit.launches >= u->schedule.visit.whole_up_to);
     const bool again = repeats(u, work->function);
-    if (!unit->launches || (may_cut && again) || uncountable(unit->flags | work->flags))
+    if (!unit->launches || (may_cut && again) || barred_passes(unit->flags | work->flags))
         begin_unit(u, work);
     if (!unit->launches || !again)
         u->functions[unit->distinct++] = work->function;
@@ -139,7 +152,7 @@ void units_host_enters(struct units *u, const struct work *work) {
     if (counting)
         u->unit.idle += gap;
     else
-        u->schedule.spent += window_lost_overlap(&u->window, gap);
+        u->schedule.budget.extras += window_lost_overlap(&u->window, gap);
     if (!work) /* the program would have given up its lead here anyway */
         u->window.lead = 0;
 }
@@ -173,7 +186,9 @@ void units_capture_ended(struct units *u) {
 }
 
 void units_attach(struct units *u, int gpu, CUcontext context) {
-    *u = (struct units){.window = {.gpu = gpu, .context = context}, .serial = u->serial};
+    *u = (struct units){.window = {.gpu = gpu, .context = context},
+                        .peers.queued = u->peers.queued,
+                        .serial = u->serial};
     schedule_init(&u->schedule, plan.budget_ppm, mix(now_ns(), gpu), now_ns());
     u->clock = clock_open(gpu, context);
     if (u->clock)

@@ -6,12 +6,14 @@
 #pragma once
 
 #include "pause.h"
+#include "peers.h"
 #include "window.h"
 
 struct work {
     uint64_t function; /* which kernel, graph or kind of copy */
     uint64_t geometry; /* its grid and block */
-    uint16_t flags;    /* UNIT_KERNEL or UNIT_GRAPH */
+    uint16_t flags;    /* UNIT_KERNEL or UNIT_GRAPH, and UNIT_PEER */
+    const char *name;  /* the kernel's symbol, or the driver call */
 };
 
 enum { MAX_DISTINCT = 64 };
@@ -21,6 +23,7 @@ struct units {
     CUstream pause_stream;
     struct window window;
     struct schedule schedule;
+    struct peers peers;
     bool cold; /* the last unit was counted, so the GPU's queue ran empty */
     uint32_t serial;
     int64_t host_since; /* when the host last returned from a launch, or from us */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
 
 #define MILLISECOND INT64_C(1000000)
@@ -22,6 +23,16 @@ static inline uint64_t mix(uint64_t hash, uint64_t value) {
     hash = (hash + UINT64_C(0x9e3779b97f4a7c15)) * UINT64_C(0xbf58476d1ce4e5b9);
     hash = (hash ^ hash >> 31 ^ value) * UINT64_C(0x94d049bb133111eb);
     return hash ^ hash >> 29;
+}
+
+static inline uint64_t hash_text(const char *text, size_t length) {
+    uint64_t hash = length;
+    for (size_t at = 0; at < length; at += sizeof hash) {
+        uint64_t word = 0;
+        memcpy(&word, text + at, length - at < sizeof word ? length - at : sizeof word);
+        hash = mix(hash, word);
+    }
+    return hash;
 }
 
 /* A hash as a random number from 0 up to 1. */

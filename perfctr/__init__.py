@@ -3,12 +3,13 @@
 from perfctr import marker
 
 __version__ = "0.1.0"
-__all__ = ["PerfctrError", "Region", "Result", "Value", "load", "marker", "measure"]
+__all__ = ["PerfctrError", "Region", "Result", "Value", "load", "marker", "measure", "merge"]
 
 TYPE_CHECKING = False  # a measured program imports this module, so not even `typing` is loaded
 if TYPE_CHECKING:
     from perfctr.errors import PerfctrError
     from perfctr.inprocess import measure
+    from perfctr.ranks.merge import merge
     from perfctr.result import Region, Result, load
     from perfctr.value import Value
 
@@ -19,6 +20,7 @@ _HOMES = {
     "Value": "value",
     "load": "result",
     "measure": "inprocess",
+    "merge": "ranks.merge",
 }
 
 

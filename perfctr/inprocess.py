@@ -17,8 +17,8 @@ from perfctr.result import Result
 from perfctr.run.folder import RunFolder
 from perfctr.run.launch import polling
 from perfctr.run.plan import DEFAULT_OVERHEAD, Request, make_plan
+from perfctr.run.selection import WHOLE_RUN
 
-WHOLE_BLOCK = "total"
 _WHOLE_BLOCK_MARKER = "perfctr.measure"  # so that it cannot merge with a region of the user's
 
 
@@ -84,11 +84,11 @@ class measure:
         with self._stack:
             self._running.close()
             result = build_result(self._folder, self._plan.explain).result
-        taken = WHOLE_BLOCK in result
+        taken = WHOLE_RUN in result
         result.regions = [r for r in result if not (taken and r.name == _WHOLE_BLOCK_MARKER)]
         for region in result:
             if region.name == _WHOLE_BLOCK_MARKER:
-                region.name = WHOLE_BLOCK
+                region.name = WHOLE_RUN
         self._result = result
 
 
@@ -97,10 +97,10 @@ def _recording(folder: RunFolder) -> Iterator[None]:
     library = marker._open_library()
     if library.perfctr_recording_begin(os.fsencode(folder.step(0))):
         raise UsageError("another thread is measuring this process. Use one perfctr.measure().")
-    marker._library = library
+    marker._use(library)
     try:
         with marker.region(_WHOLE_BLOCK_MARKER):
             yield
     finally:
-        marker._library = None
+        marker._use(None)
         library.perfctr_recording_end()

@@ -1,4 +1,4 @@
-"""_Region markers. They do nothing unless the program is being measured.
+"""Region markers. They do nothing unless the program is being measured.
 
 marker.start("solve"); marker.stop("solve")
 
@@ -25,6 +25,7 @@ __all__ = ["region", "start", "stop"]
 _MOST_KEPT = 4096
 
 _library: Any = None
+_measured = False  # whether there is one, for torch.compile, which cannot guard on the library
 _regions: dict[str, _Region] = {}  # making one costs as much as entering and leaving it
 
 
@@ -34,52 +35,77 @@ def _encode(name: object) -> bytes:
     return name.replace(b"\0", b"\\0")
 
 
+def _tracing_one_graph() -> bool:
+    """Whether torch.compile is tracing the caller, and would raise rather than split its graph."""
+    tracing = getattr(sys.modules.get("torch._dynamo.symbolic_convert"), "tls", None)
+    tracer = getattr(tracing, "current_tx", None)
+    if tracer is None:
+        return False
+    whole = getattr(tracer, "one_graph", False) or getattr(tracer, "error_on_graph_break", False)
+    if (library := _library) is not None:
+        library.perfctr_recording_compiled(bool(whole))
+    return bool(whole)
+
+
+def _record(name: object, starting: bool) -> None:
+    library = _library  # a measure() block may be ending on another thread
+    if library is not None:
+        (library.perfctr_marker_start if starting else library.perfctr_marker_stop)(_encode(name))
+
+
+# torch.compile runs the first while it traces, and splits its graph at the second.
+_tracing_one_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
+_record._torchdynamo_disable = True  # type: ignore[attr-defined]
+
+
 def start(name: str) -> None:
     """Begin a call of the region `name`."""
-    if _library is not None:
-        _library.perfctr_marker_start(_encode(name))
+    if _measured and not _tracing_one_graph():
+        _record(name, True)
 
 
 def stop(name: str) -> None:
     """End the latest call of the region `name`. Any thread may do so."""
-    if _library is not None:
-        _library.perfctr_marker_stop(_encode(name))
+    if _measured and not _tracing_one_graph():
+        _record(name, False)
 
 
 class _Region:
     """A region as a context manager or decorator. One object may be reused, by many threads."""
 
-    __slots__ = ("_encoded",)
+    __slots__ = ("_name",)
 
     def __init__(self, name: str) -> None:
         if callable(name):
             raise TypeError('marker.region needs a name: write @marker.region("name")')
-        self._encoded = _encode(name)
+        self._name = name
 
     def __enter__(self) -> _Region:
-        if _library is not None:
-            _library.perfctr_marker_start(self._encoded)
+        if _measured and not _tracing_one_graph():
+            _record(self._name, True)
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if _library is not None:
-            _library.perfctr_marker_stop(self._encoded)
+        if _measured and not _tracing_one_graph():
+            _record(self._name, False)
 
     def __call__(self, function: Function) -> Function:
         """A call of a coroutine or generator function lasts until its body ends."""
         import functools
         import inspect
 
+        name = self._name
+
         def plain(*args: Any, **kwargs: Any) -> Any:
-            with self:
+            with region(name):
                 return function(*args, **kwargs)
 
         def generator(*args: Any, **kwargs: Any) -> Any:
-            with self:
+            with region(name):
                 return (yield from function(*args, **kwargs))
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
-            with self:
+            with region(name):
                 return await function(*args, **kwargs)
 
         wrapper: Any = plain
@@ -103,6 +129,14 @@ def region(name: str) -> _Region:
     return made
 
 
+def _new_region(name: str) -> _Region:
+    return _Region(name)
+
+
+# torch.compile traces this in its place: it can enter only a context manager that it saw made.
+region._torchdynamo_inline = _new_region  # type: ignore[attr-defined]
+
+
 def _open_library() -> Any:
     """The launcher names its own copy, which is the one that the CUDA driver loads."""
     import _perfctr.binding as binding
@@ -111,8 +145,31 @@ def _open_library() -> Any:
     return binding.ffi.dlopen(os.environ.get("PERFCTR_LIBRARY") or own)
 
 
+def _use(library: Any) -> None:
+    global _library, _measured
+    _library, _measured = library, library is not None
+
+
+def _drain_in_worker() -> None:
+    """A forked worker of multiprocessing ends without exit handlers, but runs its finalizers."""
+
+    def drain() -> None:
+        if sys.modules["multiprocessing"].parent_process():
+            _library.perfctr_recording_drain()
+
+    def register(_: object = None) -> None:
+        util.Finalize(None, drain, exitpriority=-1000)
+
+    util: Any = sys.modules.get("multiprocessing.util")
+    if util:
+        register()
+        util.register_after_fork(_drain_in_worker, register)  # a new worker clears its finalizers
+
+
 if os.environ.get("PERFCTR_RUN"):
     try:
-        _library = _open_library()
+        _use(_open_library())
+        _drain_in_worker()
+        os.register_at_fork(after_in_child=_drain_in_worker)
     except (ImportError, OSError) as problem:
         print(f"perfctr: markers are off: {problem}. Reinstall perfctr.", file=sys.stderr)

@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import json
-import math
 import os
+import re
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar, get_args
 
 from perfctr.errors import UsageError, suggestion
-from perfctr.value import Quality, Value
+from perfctr.schema import OPTIONAL, plain, reader
+from perfctr.value import Value
 
 FORMAT = 1
-T = TypeVar("T")
+MOST_RANKS = 10**7
+
+
+@dataclass
+class Presence:
+    """When one rank's region had work on a card. `whole` is false if earlier times are left out."""
+
+    card: str
+    steps: str  # microseconds from each start or end to the next
+    whole: bool
+
+    def check(self) -> None:
+        if not re.fullmatch(r"[0-9 ]*", self.steps) or re.search(r"[0-9]{20}", self.steps):
+            raise ValueError(f"'steps' cannot be {self.steps!r:.40}")
 
 
 @dataclass
@@ -28,6 +41,10 @@ class Region:
     events: dict[str, Value] = field(default_factory=dict)
     open_calls: int = 0
     processes: int = 1
+    kernel_of: str | None = field(default=None, metadata=OPTIONAL)  # the region that launched it
+    rank: int | None = field(default=None, metadata=OPTIONAL)
+    host: str = field(default="", metadata=OPTIONAL)
+    presence: Presence | None = field(default=None, metadata=OPTIONAL, repr=False)
 
     def __getitem__(self, key: str) -> Value:
         values = {**self.events, **self.metrics}
@@ -37,6 +54,38 @@ class Region:
 
     def __contains__(self, key: object) -> bool:
         return key in self.metrics or key in self.events
+
+
+@dataclass
+class Spread:
+    """One metric over the `count` ranks or GPUs that have a value.
+
+    `reason` is why the others have none. `imbalance` is how far the maximum lies above the mean, in
+    percent. A metric that does not add up has no `sum`.
+    """
+
+    count: int
+    min: Value
+    max: Value
+    mean: Value
+    imbalance: Value
+    sum: Value | None = field(default=None, metadata=OPTIONAL)
+    reason: str | None = field(default=None, metadata=OPTIONAL)
+
+
+@dataclass
+class Statistics:
+    """One region over its ranks and GPUs, each pair of which is a member."""
+
+    name: str
+    members: int
+    metrics: dict[str, Spread]
+    kernel_of: str | None = field(default=None, metadata=OPTIONAL)
+
+    def __getitem__(self, key: str) -> Spread:
+        if key not in self.metrics:
+            raise KeyError(f"region {self.name!r} has no {key!r}.{suggestion(key, self.metrics)}")
+        return self.metrics[key]
 
 
 @dataclass
@@ -62,6 +111,7 @@ class GroupInfo:
     summary: str = ""
     metrics: list[str] = field(default_factory=list)
     events: list[str] = field(default_factory=list)
+    totals: list[str] | None = None  # the metrics that add up over ranks and GPUs
 
 
 @dataclass
@@ -70,7 +120,7 @@ class GpuInfo:
     name: str = ""
     uuid: str = ""
     chip: str | None = None
-    power_sensor: str | None = None
+    power_sensor: str | None = field(default=None, metadata=OPTIONAL)
 
 
 @dataclass
@@ -87,11 +137,33 @@ class Result:
     host: str = ""
     started: str = ""
     versions: dict[str, str] = field(default_factory=dict)
-    timeline: list[Row] = field(default_factory=list)
+    timeline: list[Row] = field(default_factory=list, metadata=OPTIONAL)
+    ranks: list[int] = field(default_factory=list, metadata=OPTIONAL)
+    job_size: int | None = field(default=None, metadata=OPTIONAL)
+    merged: bool = field(default=False, metadata=OPTIONAL)
+    statistics: list[Statistics] = field(default_factory=list, metadata=OPTIONAL)
+    per_rank: list[Region] = field(default_factory=list, metadata=OPTIONAL)
+
+    def check(self) -> None:
+        if not all(0 <= number <= MOST_RANKS for number in (*self.ranks, self.job_size or 0)):
+            raise ValueError(f"ranks must be from 0 to {MOST_RANKS}")
+
+    def kernels(self, name: str) -> list[Region]:
+        """Those launched directly inside that region, by falling GPU time."""
+        return [region for region in self.regions if region.kernel_of == name]
+
+    def spread(self, name: str) -> Statistics:
+        """That region's statistics over ranks or GPUs."""
+        for summary in self.statistics:
+            if summary.name == name:
+                return summary
+        hint = suggestion(name, (summary.name for summary in self.statistics))
+        raise KeyError(f"no statistics for {name!r}.{hint or ' They need ranks, or --stats.'}")
 
     def __getitem__(self, key: str | tuple[str, int | None]) -> Region:
         name = key if isinstance(key, str) else key[0]
         named = [region for region in self.regions if region.name == name]
+        named = [region for region in named if region.kernel_of is None] or named
         if not named:
             raise KeyError(f"no region {name!r}.{suggestion(name, (r.name for r in self))}")
         if isinstance(key, str):
@@ -118,13 +190,7 @@ class Result:
         return tables.render(self)
 
     def to_json(self) -> str:
-        data = asdict(self, dict_factory=_without_unset)
-        return json.dumps({"format": FORMAT, **data}, indent=1, allow_nan=False) + "\n"
-
-
-def _without_unset(items: list[tuple[str, Any]]) -> dict[str, Any]:
-    optional = {"error", "reason", "coverage", "label", "power_sensor", "timeline"}
-    return {key: item for key, item in items if key not in optional or item not in (None, "", [])}
+        return json.dumps({"format": FORMAT, **plain(self)}, indent=1, allow_nan=False) + "\n"
 
 
 def load(path: str | os.PathLike[str]) -> Result:
@@ -144,57 +210,7 @@ def load(path: str | os.PathLike[str]) -> Result:
             f"{path} has format {data['format']}, and this perfctr reads {FORMAT}. Upgrade perfctr."
         )
     try:
-        return _result(data)
-    except (TypeError, ValueError) as error:
+        result: Result = reader(Result)(data)
+    except ValueError as error:
         raise UsageError(f"{path} is damaged: {error}.") from error
-
-
-_JSON_TYPES: dict[str, tuple[type, ...]] = {
-    "None": (type(None),),
-    "Quality": (str,),
-    "bool": (bool,),
-    "dict": (dict,),
-    "float": (int, float),
-    "int": (int,),
-    "list": (list,),
-    "str": (str,),
-}
-
-
-def _build(kind: type[T], data: object) -> T:
-    """Unknown keys are skipped, so that a later release can add some within one format."""
-    if not isinstance(data, dict):
-        raise TypeError(f"expected an object, found {data!r:.40}")
-    known = {}
-    for spec in fields(kind):  # type: ignore[arg-type]
-        if spec.name in data:
-            item = known[spec.name] = data[spec.name]
-            names = [name.partition("[")[0] for name in str(spec.type).split(" | ")]
-            fits = any(type(item) in _JSON_TYPES[name] for name in names)
-            if spec.type == "list[str]":
-                fits = fits and all(isinstance(text, str) for text in item)
-            if not fits or (isinstance(item, float) and not math.isfinite(item)):
-                raise TypeError(f"'{spec.name}' cannot be {item!r:.40}")
-    return kind(**known)
-
-
-def _value(data: object) -> Value:
-    value = _build(Value, data)
-    missing = value.value is None
-    if value.quality not in get_args(Quality) or missing != (value.quality == "unavailable"):
-        raise ValueError(f"the value {value.value} cannot have the quality {value.quality!r}")
-    return value
-
-
-def _result(data: dict[str, Any]) -> Result:
-    result = _build(Result, data)
-    result.groups = [_build(GroupInfo, group) for group in result.groups]
-    result.gpus = [_build(GpuInfo, gpu) for gpu in result.gpus]
-    result.regions = [_build(Region, region) for region in result.regions]
-    for region in result.regions:
-        region.metrics = {key: _value(item) for key, item in region.metrics.items()}
-        region.events = {key: _value(item) for key, item in region.events.items()}
-    result.timeline = [_build(Row, row) for row in result.timeline]
-    for row in result.timeline:
-        row.metrics = {key: _value(item) for key, item in row.metrics.items()}
     return result

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
+
+from perfctr.schema import OPTIONAL
 
 Quality = Literal["exact", "estimated", "unavailable"]
+QUALITIES = get_args(Quality)
 
 
 @dataclass(frozen=True)
@@ -21,10 +24,15 @@ class Value:
     value: float | None
     unit: str = ""
     quality: Quality = "exact"
-    error: float | None = None
-    reason: str | None = None
-    coverage: float | None = None
-    label: str = ""
+    error: float | None = field(default=None, metadata=OPTIONAL)
+    reason: str | None = field(default=None, metadata=OPTIONAL)
+    coverage: float | None = field(default=None, metadata=OPTIONAL)
+    label: str = field(default="", metadata=OPTIONAL)
+
+    def check(self) -> None:
+        missing = self.value is None
+        if self.quality not in QUALITIES or missing != (self.quality == "unavailable"):
+            raise ValueError(f"the value {self.value} cannot have the quality {self.quality!r}")
 
     def named(self, label: str, unit: str) -> Value:
         return replace(self, label=label, unit=unit)
@@ -65,6 +73,10 @@ def combine(function: Callable[..., float], *operands: Value) -> Value:
         return unavailable("the formula divides by zero for this region")
     except (OverflowError, TypeError, ValueError):
         result = error = math.nan
+    return _derived(result, error, operands)
+
+
+def _derived(result: float, error: float, operands: Sequence[Value]) -> Value:
     if not math.isfinite(result + error):
         return unavailable("the formula has no finite value for this region")
     if all(operand.quality == "exact" for operand in operands):
@@ -86,5 +98,14 @@ def _effect(
     return effect
 
 
-def total(values: list[Value]) -> Value:
-    return combine(lambda *numbers: math.fsum(numbers), *values)
+def total(values: Sequence[Value], weights: Sequence[float] | None = None) -> Value:
+    for value in values:
+        if value.value is None:
+            return unavailable(value.reason or "not measured")
+    pairs = list(zip(values, weights or [1] * len(values), strict=True))
+    try:
+        result = math.fsum((value.value or 0) * weight for value, weight in pairs)
+        error = math.fsum((value.error or 0) * weight for value, weight in pairs)
+    except OverflowError:
+        result = error = math.nan
+    return _derived(result, error, values)

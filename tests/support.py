@@ -1,5 +1,6 @@
 """Runs the real command line, and builds native test programs."""
 
+import os
 import subprocess
 import sys
 import textwrap
@@ -50,8 +51,8 @@ class Cli:
         assert "Traceback" not in done.stderr, done.stderr
         return Run(done.returncode, done.stdout, done.stderr, self.output)
 
-    def measure(self, options, *command, status=0, **settings):
-        run = self.run(*options.split(), "-m", "-o", self.output, *command, **settings)
+    def measure(self, options, *command, status=0, marked=True, **settings):
+        run = self.run(*options.split(), *["-m"] * marked, "-o", self.output, *command, **settings)
         assert run.status == status, run.stderr
         return run
 
@@ -72,6 +73,12 @@ def build_flags():
 def compile_program(source, target, *flags, compiler="cc"):
     subprocess.run([compiler, "-O2", source, "-o", target, *flags, *build_flags()], check=True)
     return target
+
+
+def mpirun(ranks):
+    version = subprocess.run(["mpirun", "--version"], capture_output=True, text=True).stdout
+    lenient = ["--oversubscribe", *["--allow-run-as-root"] * (os.geteuid() == 0)]
+    return ["mpirun", *(lenient if "Open MPI" in version else []), "-n", str(ranks)]
 
 
 def nvidia_wheel():

@@ -24,7 +24,8 @@ PATTERNS = {
 @pytest.fixture(scope="module")
 def simulate(tmp_path_factory):
     target = tmp_path_factory.mktemp("simulation") / "simulate.so"
-    sources = [TESTS / "programs/simulate.c", ROOT / "csrc/schedule.c", ROOT / "csrc/table.c"]
+    sources = [ROOT / f"csrc/{name}.c" for name in ("schedule", "budget", "table")]
+    sources.append(TESTS / "programs/simulate.c")
     flags = ["-O2", "-shared", "-fPIC", f"-I{ROOT}/csrc", "-lm", "-o", target]
     subprocess.run(["cc", *sources, *flags], check=True)
     function = ctypes.CDLL(str(target)).simulate

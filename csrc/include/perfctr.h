@@ -15,10 +15,23 @@ extern "C" {
 PERFCTR_API int perfctr_marker_start(const char *name);
 PERFCTR_API int perfctr_marker_stop(const char *name);
 
-/* For perfctr.measure() in Python, which prepares the folder. Begin returns -1 if the process is
- * being measured already. */
+/* Discards a region's calls so far, as after a warm-up. Returns 0, or -1 if it is open. */
+PERFCTR_API int perfctr_marker_reset(const char *name);
+
+/* A region's finished calls in this process, and their host time in seconds, with any time that
+ * counting added. Returns 0, or -1 if the region has not been measured. */
+PERFCTR_API int perfctr_marker_totals(const char *name, long long *calls, double *wall_time);
+
+/* The rest is for the Python package. This pair is for perfctr.measure(), which prepares the
+ * folder. Begin returns -1 if the process is being measured already. */
 PERFCTR_API int perfctr_recording_begin(const char *folder);
 PERFCTR_API void perfctr_recording_end(void);
+
+/* Reads what the GPUs still hold, for a process that will end without its exit handlers. */
+PERFCTR_API void perfctr_recording_drain(void);
+
+/* Notes that torch.compile met a marker, and either left it out or split its graph there. */
+PERFCTR_API void perfctr_recording_compiled(int left_out);
 
 #ifdef __cplusplus
 }

@@ -1,29 +1,29 @@
 """Joins the processes and runs of a run folder, and applies the groups' formulas."""
 
 import operator
-from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perfctr.analysis import notices
-from perfctr.analysis.calls import Calls
+from perfctr.analysis import joining, notices
 from perfctr.analysis.energy import CardRegions
-from perfctr.analysis.journal import Note, Topic, read_journal
-from perfctr.analysis.process import NO_CONTEXT, Reading, Task, read_regions
+from perfctr.analysis.journal import Note, Topic
+from perfctr.analysis.process import NO_CONTEXT, Reading
 from perfctr.analysis.readings import CardLog, read_logs
+from perfctr.analysis.runs import Key, read_runs
 from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.model import SENSOR_NAMES, Group, sensors_needed
 from perfctr.groups.parse import parse_group
 from perfctr.nvidia.failure import VendorError
+from perfctr.ranks.merge import missing_ranks
+from perfctr.ranks.statistics import statistics
 from perfctr.result import GpuInfo, Region, Result
 from perfctr.run.folder import POWER, RunFolder
 from perfctr.run.process import shell_status
-from perfctr.value import Value, combine, estimated, exact, total, unavailable
+from perfctr.run.ranks import find_rank
+from perfctr.run.selection import WHOLE_RUN
+from perfctr.value import Value, combine, exact, total, unavailable
 
-Key = tuple[str, str | None]  # a region's name and its GPU's UUID
-
-NOT_IN_RUN = "the region did not run in the --replay run that read this counter"
 PAUSED = "the pauses held the host up. Run without --pauses"
 
 
@@ -31,6 +31,7 @@ PAUSED = "the pauses held the host up. Run without --pauses"
 class Outcome:
     result: Result
     failures: list[VendorError] = field(default_factory=list)  # of the hooks or the counters
+    files: list[str] = field(default_factory=list)  # that the program asked to have written
 
 
 def build_result(folder: RunFolder, explain: Callable[[VendorError], str] = str) -> Outcome:
@@ -51,16 +52,39 @@ def _stored_groups(stored: list[dict[str, str]]) -> list[Group]:
     return groups
 
 
+def _in_order(regions: list[Region]) -> list[Region]:
+    """Each region is followed by its kernels, by falling GPU time."""
+    names = dict.fromkeys(region.name for region in regions if region.kernel_of is None)
+    places = {name: place for place, name in enumerate(names)}
+
+    def place(region: Region) -> tuple[int, bool, float]:
+        if region.kernel_of is None:
+            return places[region.name], False, 0
+        return places.get(region.kernel_of, -1), True, -(region["gpu_time"].value or 0)
+
+    return sorted(regions, key=place)
+
+
 class _Builder:
     def __init__(self, folder: RunFolder, explain: Callable[[VendorError], str]) -> None:
-        self.folder, self.manifest, self.explain = folder, folder.manifest, explain
+        self.manifest, self.explain = folder.manifest, explain
         self.evaluator = Evaluator(_stored_groups(self.manifest.groups))
-        self.sensor_names = sensors_needed(self.evaluator.groups)
-        self.cards: dict[str, CardRegions] = {}
-        self.processes: Counter[str] = Counter()  # in the first run, by GPU UUID
-        self.warnings = list(self.manifest.warnings)
         self.failures: list[VendorError] = []
-        self.differing: list[str] = []
+        sensors = sensors_needed(self.evaluator.groups)
+        self.runs = read_runs(folder, bool(sensors), self.describe)
+        self.first = self.runs.steps[0]
+        self.gpus = self.number_gpus()
+        self.used_cuda = bool(self.first)
+        self.add_bare_total()
+        logs = read_logs(folder.path / POWER)
+        self.cards = {
+            uuid: CardRegions(
+                logs.get(uuid, CardLog(uuid=uuid)),
+                sensors,
+                {key: found for key, found in self.first.items() if key.uuid == uuid},
+            )
+            for uuid in (self.gpus if sensors else ())
+        }
 
     def describe(self, note: Note) -> str:
         failure = VendorError(note.text, note.code)
@@ -69,44 +93,38 @@ class _Builder:
         self.failures.append(failure)
         return self.explain(failure).rstrip(".")
 
-    def read_step(self, index: int) -> dict[Key, list[Reading]]:
-        no_driver = "driver_cuda" not in self.manifest.versions
-        task = Task(
-            counters=self.manifest.steps[index],
-            with_times=bool(self.sensor_names) and index == 0,
-            describe=self.describe,
-            no_gpu_reason="this machine has no NVIDIA driver" if no_driver else NO_CONTEXT,
-        )
-        readings: list[Reading] = []
-        for path in self.folder.journals(index):
-            journal = read_journal(path)
-            calls = Calls(journal)
-            self.processes.update(log.uuid for log in journal.gpus.values() if index == 0)
-            readings += read_regions(journal, calls, task)
-            self.warnings += notices.about_process(journal, calls, self.describe)
-        by_key = defaultdict(list)
-        for reading in sorted(readings, key=lambda reading: reading.began):
-            by_key[reading.name, reading.gpu.uuid if reading.gpu else None].append(reading)
-        return by_key
+    def number_gpus(self) -> dict[str, GpuInfo]:
+        """By the program's ordinals. If its processes call different GPUs by one, then by rank."""
+        readings = (reading for found in self.first.values() for reading in found)
+        seen = sorted({(r.rank or 0, g.index, g.uuid, g.name) for r in readings if (g := r.gpu)})
+        gpus: dict[str, GpuInfo] = {}
+        for _, index, uuid, name in seen:
+            gpus.setdefault(uuid, GpuInfo(index, name, uuid, self.manifest.chips.get(uuid)))
+        if len({gpu.index for gpu in gpus.values()}) < len(gpus):
+            for index, gpu in enumerate(gpus.values()):
+                gpu.index = index
+        return gpus
+
+    def add_bare_total(self) -> None:
+        """A program that never started CUDA leaves no journal, but it took time."""
+        selection, seconds = self.manifest.selection, self.manifest.seconds
+        if self.first or self.runs.marked or seconds is None:
+            return
+        if selection.whole_run and not selection.await_profiler:
+            absent = unavailable(NO_CONTEXT)
+            reading = Reading(WHOLE_RUN, None, 1, 0, 0, exact(0), absent, of_whole_run=True)
+            reading.counters = {name: absent for names in self.manifest.steps for name in names}
+            for run in self.runs.steps:
+                run[Key(WHOLE_RUN, None, None)] = [reading]
 
     def build(self) -> Outcome:
         manifest = self.manifest
-        steps = [self.read_step(index) for index in range(len(manifest.steps))]
-        self.read_sensors(steps[0])
-        regions = [self.region(key, steps) for key in steps[0]]
-        readings = [reading for found in steps[0].values() for reading in found]
-        gpus = {
-            log.uuid: GpuInfo(log.index, log.name, log.uuid, manifest.chips.get(log.uuid))
-            for log in (reading.gpu for reading in readings)
-            if log
-        }
-        self.warn(readings, list(gpus.values()))
+        runs = {key: [run.get(key, []) for run in self.runs.steps] for key in self.first}
         statuses = [shell_status(status) for status in manifest.statuses]
         result = Result(
-            regions=regions,
+            regions=_in_order([self.region(key, runs[key], True) for key in runs]),
             groups=list(self.evaluator.infos.values()),
-            gpus=sorted(gpus.values(), key=lambda gpu: gpu.index),
-            warnings=list(dict.fromkeys(self.warnings)),
+            gpus=sorted(self.gpus.values(), key=lambda gpu: gpu.index),
             command=manifest.command,
             exit_status=next(filter(None, statuses), 0) if statuses else None,
             replay=manifest.replay,
@@ -114,82 +132,93 @@ class _Builder:
             started=manifest.started,
             versions=manifest.versions,
         )
-        return Outcome(result, self.failures)
+        for uuid, card in self.cards.items():
+            self.gpus[uuid].power_sensor = card.sensors.describe(self.gpus[uuid].name)
+        warnings = [*manifest.warnings, *self.runs.warnings, *self.warnings(runs)]
+        result.warnings = list(dict.fromkeys(warnings + self.add_ranks(result, runs)))
+        return Outcome(result, self.failures, list(dict.fromkeys(self.runs.files)))
 
-    def warn(self, readings: list[Reading], gpus: list[GpuInfo]) -> None:
-        statuses, planned = self.manifest.statuses, len(self.manifest.steps)
-        self.warnings += [notices.killed(status) for status in statuses if status < 0]
-        if not readings:
-            self.warnings.append(notices.no_markers(self.manifest.command[0]))
-        elif 0 < len(statuses) < planned:
-            self.warnings.append(notices.runs_missing(len(statuses), planned))
+    def add_ranks(self, result: Result, runs: dict[Key, list[list[Reading]]]) -> list[str]:
+        """Returns warnings."""
+        own = find_rank(self.manifest.variables)
+        ranks = self.runs.ranks or set(filter(None, [own]))
+        result.ranks = sorted({rank.number for rank in ranks})
+        result.job_size = max((rank.of or 0 for rank in ranks), default=0) or None
+        for key, found in runs.items() if len(result.ranks) > 1 else ():
+            for rank in sorted({r.rank for r in found[0] if r.rank is not None}):
+                share = [[reading for reading in run if reading.rank == rank] for run in found]
+                region = self.region(key, share, False)
+                region.rank, region.host = rank, result.host
+                result.per_rank.append(region)
+        result.per_rank = _in_order(result.per_rank)
+        result.statistics = statistics(result.per_rank, result.groups)
+        # A launcher that is itself one of several ranks is not meant to see the others.
+        return [] if own and (own.of or 1) > 1 else missing_ranks(result)
+
+    def warnings(self, runs: dict[Key, list[list[Reading]]]) -> Iterator[str]:
+        manifest, selection, marked = self.manifest, self.manifest.selection, self.runs.marked
+        statuses, program = manifest.statuses, manifest.command[0]
+        yield from (notices.killed(status) for status in statuses if status < 0)
+        if not runs:
+            yield notices.nothing_measured(program, selection, bool(marked))
+        elif not self.used_cuda:
+            yield from [notices.no_cuda(program)] if "driver_cuda" in manifest.versions else []
+        elif 0 < len(statuses) < len(manifest.steps):
+            yield notices.runs_missing(len(statuses), len(manifest.steps))
+        yield from notices.unmatched_patterns(selection.only + selection.excluded, self.runs.names)
+        regions = [(key.name, found) for key, found in runs.items() if key.within is None]
+        captured = [name for name, found in regions if any(r.captured for r in found[0])]
         for notice, names in (
-            (notices.left_open, [r.name for r in readings if r.open_calls]),
-            (notices.captured, [r.name for r in readings if r.captured]),
-            (notices.runs_differ, self.differing),
+            (notices.left_open, [n for n, found in regions if any(r.open_calls for r in found[0])]),
+            (notices.captured, captured if marked else []),
+            (notices.runs_differ, [name for name, found in regions if joining.runs_differ(found)]),
         ):
             if names:
-                self.warnings.append(notice(list(dict.fromkeys(names))))
-        for gpu in gpus:
-            if card := self.cards.get(gpu.uuid):
-                gpu.power_sensor = card.sensors.describe(gpu.name)
-                ours = self.processes[gpu.uuid]
-                self.warnings += notices.about_sensors(gpu.index, card.sensors, ours)
-        if self.manifest.pauses and gpus:
-            self.warnings.append(notices.PAUSES)
+                yield notice(list(dict.fromkeys(names)))
+        for uuid, gpu in self.gpus.items():
+            lives = self.runs.lives.get(uuid, [])
+            yield from notices.about_sharing(gpu.index, lives)
+            if card := self.cards.get(uuid):
+                yield from notices.about_sensors(gpu.index, card.sensors, len(lives))
+        if manifest.pauses and self.gpus:
+            yield notices.PAUSES
 
-    def counters(self, key: Key, steps: list[dict[Key, list[Reading]]]) -> dict[str, Value]:
-        values: dict[str, Value] = {}
-        for names, step in zip(self.manifest.steps, steps, strict=True):
-            found = step.get(key, [])
-            ratio = _work_ratio(steps[0][key], found)
-            for name in names:
-                value = (
-                    total([r.counters[name] for r in found]) if found else unavailable(NOT_IN_RUN)
-                )
-                if ratio != 1:
-                    self.differing.append(key[0])
-                    value = combine(operator.mul, value, estimated(ratio, abs(ratio - 1)))
-                if name not in values or values[name].value is None:
-                    values[name] = value
-        return values
+    def wall_time(self, key: Key, readings: list[Reading], of_all_ranks: bool) -> Value:
+        """The whole run's is the program's own, from its start, less what counting added."""
+        manifest = self.manifest
+        if manifest.pauses and key.uuid:
+            return unavailable(PAUSED)
+        whole = of_all_ranks and readings[0].of_whole_run and key.within is None
+        if not whole or manifest.seconds is None or manifest.selection.await_profiler:
+            return total([reading.wall_time for reading in readings])
+        longest = max(readings, key=lambda reading: reading.elapsed)
+        return combine(operator.add, longest.wall_time, exact(manifest.seconds - longest.elapsed))
 
-    def region(self, key: Key, steps: list[dict[Key, list[Reading]]]) -> Region:
-        readings = steps[0][key]
+    def region(self, key: Key, runs: list[list[Reading]], of_all_ranks: bool) -> Region:
+        readings = runs[0]
         finished = [reading for reading in readings if reading.calls] or readings
-        log = readings[0].gpu
+        inside_marked = key.within is not None and not readings[0].of_whole_run
         region = Region(
-            name=key[0],
-            gpu=log.index if log else None,
+            name=f"{key.within}/{key.name}" if inside_marked else key.name,
+            gpu=self.gpus[key.uuid].index if key.uuid else None,
             calls=sum(reading.calls for reading in readings),
             open_calls=sum(reading.open_calls for reading in readings),
             processes=len(readings),
+            kernel_of=key.within,
         )
         gpu_time = total([reading.gpu_time for reading in finished])
-        wall_time = total([reading.wall_time for reading in finished])
         built_in = {
             "calls": exact(region.calls),
-            "wall_time": unavailable(PAUSED) if self.manifest.pauses and log else wall_time,
+            "wall_time": self.wall_time(key, finished, of_all_ranks),
             "gpu_time": gpu_time,
         }
-        card = self.cards.get(key[1] or "")
-        built_in |= card.values(key[0], gpu_time) if card else dict.fromkeys(SENSOR_NAMES, gpu_time)
+        if card := self.cards.get(key.uuid or ""):
+            built_in |= card.values(key, readings, gpu_time)
+            if not of_all_ranks or len(self.runs.ranks) == 1:  # it is one rank's
+                region.presence = card.presence(readings)
+        else:
+            built_in |= dict.fromkeys(SENSOR_NAMES, gpu_time)
         chips = self.manifest.chips
-        chip = chips.get(key[1] or "") or next(iter(chips.values()), None)
-        self.evaluator.fill(region, chip, built_in, self.counters(key, steps))
+        chip = chips.get(key.uuid or "") or next(iter(chips.values()), None)
+        self.evaluator.fill(region, chip, built_in, joining.counters(self.manifest.steps, runs))
         return region
-
-    def read_sensors(self, first_run: dict[Key, list[Reading]]) -> None:
-        logs = read_logs(self.folder.path / POWER)
-        for uuid in {uuid for _, uuid in first_run if uuid and self.sensor_names}:
-            regions = {name: found for (name, on), found in first_run.items() if on == uuid}
-            self.cards[uuid] = CardRegions(logs.get(uuid, CardLog()), self.sensor_names, regions)
-
-
-def _work_ratio(timed: list[Reading], counted: list[Reading]) -> float:
-    """How much more work the first run of --replay did than a later one, by launches or calls."""
-    for amount in (operator.attrgetter("launches"), operator.attrgetter("calls")):
-        first, later = sum(map(amount, timed)), sum(map(amount, counted))
-        if first and later and first != later:
-            return float(first / later)
-    return 1

@@ -60,6 +60,7 @@ class Calls:
         self.end = order[closing][by_start] + 1  # one past the stay's last visit
         self.wall = np.maximum(marks["a"][self.end - 1] - marks["a"][self.first - 1], 0) / 1e9
         self._marks = marks
+        self._implicit = [journal.whole_run or 0, *journal.kernels]
         self._paired = np.sort(order)
 
     def visit_starts(self) -> Array:
@@ -78,6 +79,7 @@ class Calls:
     def crossing(self) -> tuple[int, int] | None:
         """Two regions of different threads that overlap without nesting, if there are any."""
         marks = self._marks[self._paired]
+        marks = marks[~np.isin(marks["id"], self._implicit)]
         if not len(marks) or marks["b"].min() == marks["b"].max():
             return None
         steps = np.where(marks["kind"] == START, 1, -1)

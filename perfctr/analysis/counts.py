@@ -16,9 +16,10 @@ TOO_FEW = "the work did not repeat often enough for every counter pass. Run with
 NOT_READ = "the program ended before the counters were read. Let it exit normally"
 NO_VALUE = "CUPTI gave no value: this GPU lacks the unit or link, or is a shared MIG instance"
 GRAPH = (
-    "flop counters do not see CUDA graphs, so no graph launch is counted in a run that has them. "
-    "Launch the kernels directly, or measure only groups such as MEM and TENSOR"
+    "flop counters do not see CUDA graphs. Launch the kernels directly, or use TENSOR, which does"
 )
+PEER = "kernels that wait for a peer, such as NCCL's, are left out: counting them could deadlock"
+PEER_GRAPH = "the graph may hold kernels that wait for a peer, so counting it could deadlock"
 PART_UNSEEN = (
     "a small part of the work was never counted in this pass, and is left out. "
     "The interval takes it to be like the rest; --replay counts it"
@@ -40,7 +41,10 @@ class Counts:
 
         values = units.values(counter)
         read = ~np.isnan(values)
-        idle = units.launches == 0
+        waiting = units.has(j.UNIT_PEER) & ~units.has(j.UNIT_GRAPH)
+        self.peers = total(waiting & units.has(j.UNIT_KERNEL))
+        self.peer_graphs = total(units.has(j.UNIT_PEER) & ~waiting)
+        idle = (units.launches == 0) | waiting
         if counts_only_kernels(counter):
             idle |= ~units.has(j.UNIT_KERNEL | j.UNIT_GRAPH)
         values[idle & ~read] = 0
@@ -63,7 +67,7 @@ class Counts:
         self.coverage = total(units.launches * (read & ~idle)) / np.maximum(self.launches, 1)
         self.exact = total(~measured) == 0
         self.read = total(read)
-        self.graphs = total(missing & units.has(j.UNIT_GRAPH) & timing.patching)
+        self.graphs = total(missing & units.has(j.UNIT_GRAPH) & patches_kernels(counter))
         self.unpatched = total(missing & units.unpatched & patches_kernels(counter))
         self.valueless = total(missing & units.in_pass_of(counter))
         self.unread = total(missing & units.has(j.UNIT_COUNTED) & ~units.any_reading)
@@ -89,6 +93,17 @@ class Counts:
         self.error += np.abs(self.value) * self.unknown / np.maximum(1 - self.unknown, 0.5)
 
     def of(self, region: int, failure: str | None) -> Value:
+        if self.peer_graphs[region]:
+            return unavailable(PEER_GRAPH)
+        if self.peers[region] and not self.launches[region]:
+            return unavailable(PEER)
+        value = self._of_countable_work(region, failure)
+        if not self.peers[region] or value.value is None:
+            return value
+        reason = ". Also, ".join(filter(None, (PEER, value.reason)))
+        return replace(estimated(value.value, value.error or 0, value.coverage), reason=reason)
+
+    def _of_countable_work(self, region: int, failure: str | None) -> Value:
         if self.timing.only_captured(region):
             return unavailable(CAPTURED)
         if not self.additive and not self.launches[region]:

@@ -5,13 +5,21 @@ import numpy as np
 from perfctr.analysis.journal import Array
 from perfctr.analysis.process import Reading
 from perfctr.analysis.readings import CardLog
+from perfctr.analysis.runs import Key, Run
 from perfctr.analysis.sensors import Sensors
 from perfctr.analysis.steps import union
 from perfctr.groups.model import SENSOR_NAMES
+from perfctr.ranks.sharing import presence
+from perfctr.result import Presence
 from perfctr.value import Value, combine, estimated, unavailable
 
 NO_TIME = "the region took no time on this GPU"
 ALL_COUNTED = "counting slowed all of this work. Run with --replay"
+
+
+def _union(readings: list[Reading]) -> tuple[Array, Array]:
+    starts, ends = map(np.concatenate, zip(*(r.times for r in readings), strict=True))
+    return union(starts, ends)
 
 
 class CardRegions:
@@ -20,25 +28,26 @@ class CardRegions:
     Where several processes have a region open at once, those moments count once.
     """
 
-    def __init__(self, log: CardLog, names: set[str], regions: dict[str, list[Reading]]) -> None:
-        self._times: dict[str, tuple[Array, Array]] = {}
-        self._seconds: dict[str, float] = {}
-        self._starts: dict[str, Array] = {}
-        for name, readings in regions.items():
-            self._starts[name] = np.concatenate([reading.some_starts for reading in readings])
-            starts, ends = map(np.concatenate, zip(*(r.times for r in readings), strict=True))
-            self._times[name] = union(starts, ends)
-            self._seconds[name] = float((ends - starts).sum())
+    def __init__(self, log: CardLog, names: set[str], regions: Run) -> None:
+        self._regions = regions
+        self._times = {key: _union(readings) for key, readings in regions.items()}
         self.sensors = Sensors(log, names, list(self._times.values()))
 
-    def values(self, name: str, gpu_time: Value) -> dict[str, Value]:
-        (starts, ends), seconds = self._times[name], self._seconds[name]
+    def presence(self, readings: list[Reading]) -> Presence:
+        starts, ends = _union(readings)
+        return presence(self.sensors.log.uuid, starts, ends)
+
+    def values(self, key: Key, readings: list[Reading], gpu_time: Value) -> dict[str, Value]:
+        """For all of the region's readings, or for one rank's."""
+        starts, ends = self._times[key] if readings is self._regions[key] else _union(readings)
+        seconds = sum(float((r.times[1] - r.times[0]).sum()) for r in readings)
         if gpu_time.value == 0:
             return dict.fromkeys(SENSOR_NAMES, unavailable(NO_TIME)) | {"energy": gpu_time}
         if gpu_time.value is None or not seconds:
             missing = gpu_time if gpu_time.value is None else unavailable(ALL_COUNTED)
             return dict.fromkeys(SENSOR_NAMES, missing)
-        values = self.sensors.values(starts, ends, self._starts[name])
+        some_starts = np.concatenate([reading.some_starts for reading in readings])
+        values = self.sensors.values(starts, ends, some_starts)
         distinct = float((ends - starts).sum()) / seconds
         # Work that gave no power of its own may have drawn any.
         unseen = estimated(0, abs(gpu_time.value - seconds) * self.sensors.power.highest / 2)

@@ -26,9 +26,10 @@ RECORD = np.dtype(
 MARK = np.dtype([("kind", "u1"), ("id", "<u4"), ("a", "<i8"), ("b", "<u4")])  # as held in memory
 TEXT_PER_RECORD = RECORD.itemsize - 1
 
-TEXT, NAME, START, STOP, ATTACH, DETACH, SPAN, UNIT, COUNTERS, VALUE, NOTE = range(1, 12)
+TEXT, NAME, START, STOP, ATTACH, DETACH, SPAN, UNIT, COUNTERS, VALUE, NOTE, VARIABLE = range(1, 13)
 SPAN_LAST, SPAN_LEAD, SPAN_PAUSE, SPAN_CAPTURE, SPAN_LOST, SPAN_WAITED = 1, 2, 4, 8, 16, 32
-UNIT_COUNTED, UNIT_COLD, UNIT_KERNEL, UNIT_GRAPH = 1, 2, 4, 8
+UNIT_COUNTED, UNIT_COLD, UNIT_KERNEL, UNIT_GRAPH, UNIT_PEER = 1, 2, 4, 8, 16
+NAME_WHOLE_RUN, NAME_KERNEL = 1, 2
 
 
 class Topic(IntEnum):
@@ -42,6 +43,14 @@ class Topic(IntEnum):
     AFTER_EXIT = 8
     DURING_CAPTURE = 9
     PAUSES_FAILED = 10
+    RESET = 11
+    WRITE_FILE = 12
+    UNMATCHED_POP = 13
+    TOO_DEEP = 14
+    TOO_MANY_LAUNCHES = 15
+    PEER_WAIT = 16
+    NOT_COMPILABLE = 17
+    GRAPH_SPLIT = 18
 
 
 @dataclass
@@ -74,6 +83,13 @@ class Journal:
     marks: Array = field(default_factory=lambda: np.empty(0, MARK))
     gpus: dict[int, GpuLog] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    whole_run: int | None = None  # that region's number
+    kernels: dict[int, tuple[int, int]] = field(default_factory=dict)  # GPU, and enclosing region
+
+    def marked_names(self) -> set[str]:
+        implicit = {self.whole_run, *self.kernels}
+        return {name for region, name in self.names.items() if region not in implicit}
 
     def note(self, topic: Topic, gpu: int) -> Note | None:
         return next((n for n in self.notes if n.topic == topic and n.gpu == gpu), None)
@@ -108,9 +124,20 @@ def read_journal(path: Path) -> Journal:
     journal = Journal(pid, error, marks=np.empty(marking.sum(), MARK))
     for name in MARK.names or ():
         journal.marks[name] = records[name][marking]
-    for index in np.flatnonzero(np.isin(kinds, (NAME, ATTACH, DETACH, COUNTERS, NOTE))):
+    for index in np.flatnonzero(np.isin(kinds, (NAME, ATTACH, DETACH, COUNTERS, NOTE, VARIABLE))):
         _apply(journal, records, kinds, int(index))
+    _stop_whole_run(journal)
     return journal
+
+
+def _stop_whole_run(journal: Journal) -> None:
+    """The library leaves it open, as a process can end in ways that it does not see."""
+    own = journal.marks[journal.marks["id"] == journal.whole_run]
+    if len(own) and own["kind"][-1] == START:
+        ends = (log.spans["c"].max(initial=0) for log in journal.gpus.values())
+        time = max([journal.marks["a"][-1], *ends])
+        stop = np.array([(STOP, journal.whole_run, time, own["b"][-1])], MARK)
+        journal.marks = np.concatenate([journal.marks, stop])
 
 
 def _apply(journal: Journal, records: Array, kinds: Array, index: int) -> None:
@@ -118,6 +145,13 @@ def _apply(journal: Journal, records: Array, kinds: Array, index: int) -> None:
     text = _text(records, index)
     if kind == NAME:
         journal.names[number] = text
+        if flags & NAME_WHOLE_RUN:
+            journal.whole_run = number
+        elif flags & NAME_KERNEL:
+            journal.kernels[number] = gpu, visit
+    elif kind == VARIABLE:
+        name, _, value = text.partition("=")
+        journal.variables[name] = value
     elif kind == NOTE:
         journal.notes.append(Note(flags, gpu, number, text, visit))
     elif kind == ATTACH and len(text) >= 32:

@@ -1,18 +1,45 @@
 """Every warning that a result can carry: what was seen, what it means, and what to do."""
 
+import itertools
 import os
 import signal
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from perfctr.analysis.calls import Calls
 from perfctr.analysis.journal import Journal, Note, Topic
 from perfctr.analysis.sensors import Sensors
+from perfctr.errors import suggestion
+from perfctr.run.selection import Selection, matches
 
 FAILURES = {
     Topic.HOOKS_FAILED: "the GPU was not measured",
     Topic.CLOCK_FAILED: "GPU time was lost",
     Topic.COUNTERS_FAILED: "cannot read GPU counters",
     Topic.PAUSES_FAILED: "the pauses stopped",
+}
+MISHAPS = {
+    Topic.NO_NAME: "a marker with a null or empty name was ignored. Give every region a name.",
+    Topic.TOO_MANY_REGIONS: (
+        "markers past the first {} names were ignored. Keep loop counters out of region names."
+    ),
+    Topic.UNMATCHED_POP: "a range was popped on a thread that had pushed none, which was ignored.",
+    Topic.TOO_DEEP: "ranges nested over {} deep were ignored. Check that each push has a pop.",
+    Topic.TOO_MANY_LAUNCHES: (
+        "kernels are listed for a process's first {:,} launches only. Regions cover the whole run. "
+        "--profile-from-start off picks another stretch."
+    ),
+    Topic.NOT_COMPILABLE: (
+        "markers inside torch.compile(fullgraph=True) cannot run, and were left out. "
+        "Put them around the compiled call."
+    ),
+    Topic.GRAPH_SPLIT: (
+        "markers inside torch.compile split its graph while they are measured, and a function "
+        "with a `with` marker runs uncompiled. Put them around the compiled call to avoid that."
+    ),
+    Topic.PEER_WAIT: (
+        "a kernel that waits for a peer kept counting from starting. Each attempt held the program "
+        "up for {} ms, which its times include. TIME and ENERGY never wait."
+    ),
 }
 PAUSES = (
     "--pauses idled the GPU between regions. Times and energy leave the pauses out, "
@@ -37,13 +64,8 @@ def about_process(journal: Journal, calls: Calls, describe: Callable[[Note], str
     if names := [journal.names.get(region, "") for region in unmatched]:
         yield f"{listing(names)}: a stop came with no start, and was ignored. Check the spelling."
     for note in journal.notes:
-        if note.topic == Topic.NO_NAME:
-            yield "a marker with a null or empty name was ignored. Give every region a name."
-        elif note.topic == Topic.TOO_MANY_REGIONS:
-            yield (
-                f"markers past the first {note.code} names were ignored. "
-                "Keep loop counters out of region names."
-            )
+        if note.topic in MISHAPS:
+            yield MISHAPS[Topic(note.topic)].format(note.code)
         elif note.topic in FAILURES:
             yield f"{FAILURES[Topic(note.topic)]}: {describe(note)}."
     if journal.gpus and (crossing := calls.crossing()):
@@ -67,11 +89,39 @@ def captured(names: Sequence[str]) -> str:
     )
 
 
-def no_markers(program: str) -> str:
+def nothing_measured(program: str, selection: Selection, marked: bool) -> str:
+    if marked or (selection.whole_run and selection.await_profiler):
+        why = "no call of a chosen region ran, so nothing was measured."
+        return why + " Check that the program calls cudaProfilerStart." * selection.await_profiler
+    if selection.nvtx or selection.kokkos:
+        return (
+            f"{program} ran but had no marker or range, so nothing was measured. Check that it is "
+            "built with NVTX or Kokkos. With no -m, --nvtx or --kokkos the whole run is measured."
+        )
     return (
         f"{program} ran but hit no marker, so nothing was measured. In C or CUDA, build with "
-        "`perfctr config --cflags --libs`; in Python, use perfctr.marker."
+        "`perfctr config --cflags --libs`; in Python, use perfctr.marker. "
+        "Without -m the whole run is measured."
     )
+
+
+def no_cuda(program: str) -> str:
+    return f"{program} did not start CUDA on this node, so there is only its wall time."
+
+
+def unmatched_patterns(patterns: list[str], names: Collection[str]) -> Iterator[str]:
+    for pattern in patterns:
+        if names and not any(matches(name, [pattern]) for name in names):
+            hint = suggestion(pattern, names) or f" It had {listing(sorted(names))}."
+            yield f"'{pattern}' matches no region of the program.{hint}"
+
+
+def about_sharing(index: int, lives: list[tuple[int, int]]) -> Iterator[str]:
+    if any(later[0] < earlier[1] for earlier, later in itertools.pairwise(sorted(lives))):
+        yield (
+            f"GPU {index}: several processes had it at once. Their GPU times, and counts of DRAM, "
+            "L2 and link traffic, can include each other's work."
+        )
 
 
 def killed(status: int) -> str:

@@ -14,13 +14,15 @@ from perfctr.analysis.timing import Timing
 from perfctr.analysis.units import Units
 from perfctr.analysis.wall import WallTime
 from perfctr.groups.counters import patches_kernels
+from perfctr.run.ranks import find_rank
 from perfctr.value import Value, combine, estimated, exact, unavailable
 
 NEVER_STOPPED = "the region was started and never stopped"
 NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"
 MOST_STARTS, SHORTEST_CALL = 1000, 10e-6
 MISSED_WORK = {
-    Topic.SECOND_CONTEXT: "the region used several contexts on this GPU, and perfctr follows one",
+    Topic.SECOND_CONTEXT: "the program changed between contexts on this GPU more often than the 8 "
+    "times that perfctr follows. Use one context",
     Topic.AFTER_EXIT: "the region launched work from an exit handler, after measuring had ended",
     Topic.DURING_CAPTURE: "the region ran other GPU work during a graph capture",
 }
@@ -42,6 +44,10 @@ class Reading:
     some_starts: Array = field(default_factory=lambda: np.zeros(0))  # of its spans
     launches: int = 0
     captured: bool = False
+    within: str | None = None  # for a kernel, the region that launched it
+    of_whole_run: bool = False  # it is that region, or one of its kernels
+    rank: int | None = None
+    elapsed: float = 0  # its wall time, with whatever counting added
 
 
 @dataclass
@@ -64,16 +70,26 @@ def read_regions(journal: Journal, calls: Calls, task: Task) -> Iterator[Reading
         gpus = [_OnGpu(journal, Units(log, calls, sets), task) for log in journal.gpus.values()]
     hooks = journal.note(Topic.HOOKS_FAILED, 0)
     no_gpu = unavailable(task.describe(hooks) if hooks else task.no_gpu_reason)
+    reset = {note.code for note in journal.notes if note.topic == Topic.RESET}
+    rank = find_rank(journal.variables)
 
     for region in np.flatnonzero(calls.calls + calls.open_calls).tolist():
+        device, outer = journal.kernels.get(region, (None, region))
+        if outer in reset:
+            continue
         name = journal.names.get(region, f"region {region}")
         finished, opened = int(calls.calls[region]), int(calls.open_calls[region])
         absent = no_gpu if finished else unavailable(NEVER_STOPPED)
         wall = exact(walls[region]) if finished else absent
-        hosts: list[_OnGpu | None] = [gpu for gpu in gpus if gpu.present[region]]
+        hosts: list[_OnGpu | None] = [
+            gpu for gpu in gpus if gpu.present[region] and device in (None, gpu.log.index)
+        ]
         for gpu in hosts or [None]:
             reading = Reading(name, None, finished, opened, int(began[region]), wall, absent)
             reading.counters = dict.fromkeys(task.counters, absent)
+            reading.within = None if device is None else journal.names.get(outer, "")
+            reading.of_whole_run = outer == journal.whole_run
+            reading.rank, reading.elapsed = rank.number if rank else None, float(walls[region])
             if gpu:
                 elsewhere = sum(other.wall.delay[region] for other in gpus if other is not gpu)
                 gpu.fill(reading, region, elsewhere)

@@ -24,6 +24,7 @@ class CardLog:
     limit: float | None = None
     instances: list[str] = field(default_factory=list)
     failure: str | None = None
+    uuid: str = ""
 
     def add(self, line: dict[str, Any]) -> None:
         self.samples += line.get("samples", [])
@@ -36,7 +37,7 @@ class CardLog:
         ):
             if key in line:
                 records.append(line[key])
-        for key in line.keys() & {"sensor", "limit", "failure"}:
+        for key in line.keys() & {"sensor", "limit", "failure", "uuid"}:
             setattr(self, key, line[key])
 
     def since(self, moment: float) -> "CardLog":

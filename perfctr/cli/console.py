@@ -1,11 +1,12 @@
 """perfctr's own output. Results go to stdout, and everything else to stderr."""
 
+import argparse
 import contextlib
 import os
 import sys
-from pathlib import Path
 
 from perfctr.errors import CannotMeasure
+from perfctr.ranks.statistics import statistics
 from perfctr.report import files
 from perfctr.report.text import printable
 from perfctr.result import Result
@@ -32,8 +33,11 @@ def show(text: str) -> bool:
     return True
 
 
-def deliver(result: Result, outputs: list[Path], as_csv: bool) -> None:
+def deliver(result: Result, options: argparse.Namespace) -> None:
     """With -o, stdout is left to the program, unless -O asks for it."""
+    outputs, as_csv = options.output, options.csv
+    if options.stats and not result.statistics:
+        result.statistics = statistics(result.regions, result.groups)
     for path in outputs:
         files.write(result, path)
     if as_csv or not outputs:

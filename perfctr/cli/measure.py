@@ -1,18 +1,22 @@
 """perfctr -g GROUP PROGRAM"""
 
 import argparse
+import os
 import shutil
+from pathlib import Path
 
 from perfctr.cli.console import deliver, say
 from perfctr.diagnose.explain import explain, refusal
 from perfctr.diagnose.facts import gather
 from perfctr.errors import CannotMeasure, PerfctrError
 from perfctr.groups.library import find_groups
-from perfctr.report.files import check_output
+from perfctr.report.files import check_output, write
 from perfctr.run.folder import RunFolder
 from perfctr.run.launch import Launch, execute
 from perfctr.run.plan import Plan, Request, make_plan
 from perfctr.run.process import check_program
+from perfctr.run.ranks import find_rank
+from perfctr.run.selection import Selection
 
 
 def _confirm_permission(plan: Plan) -> None:
@@ -23,7 +27,8 @@ def _confirm_permission(plan: Plan) -> None:
     from perfctr.diagnose.selftest import run_selftest
 
     gpu = plan.survey.gpus[(plan.request.gpus or [0])[0]]
-    if failure := run_selftest(plan.libraries, plan.survey, gpu).failure:
+    failure = run_selftest(plan.libraries, plan.survey, gpu).failure
+    if failure and not (failure.busy and find_rank()):
         raise refusal(plan.request.groups, explain(failure, plan.libraries, plan.survey))
 
 
@@ -31,24 +36,56 @@ def _report(plan: Plan, folder: RunFolder, options: argparse.Namespace) -> int:
     from perfctr.analysis.build import build_result
 
     outcome = build_result(folder, plan.explain)
-    deliver(outcome.result, options.output, options.csv)
+    deliver(outcome.result, options)
+    for path in outcome.files:
+        try:
+            write(outcome.result, Path(path))
+        except PerfctrError as error:
+            say(f"the program's WRITE_FILE marker failed: {error}")
+    # Ranks that share a GPU cannot all count. A failing status would make mpirun end the others.
+    failures = [f for f in outcome.failures if not (f.busy and outcome.result.ranks)]
     needs_gpu = plan.request.needs_counters or plan.request.needs_sensors
-    failed = CannotMeasure.status if outcome.failures and needs_gpu else 0
+    failed = CannotMeasure.status if failures and needs_gpu else 0
     return outcome.result.exit_status or failed
 
 
-def main(options: argparse.Namespace) -> int:
+def _request(options: argparse.Namespace) -> Request:
     request = Request(options.command, find_groups(options.group), options.gpus, options.replay)
-    request.pauses = options.pauses
+    request.pauses, request.peer_kernels = options.pauses, options.peer_kernel
     if options.overhead is not None:
         request.overhead = options.overhead
+    request.selection = Selection(
+        whole_run=not (options.marker or options.nvtx or options.kokkos),
+        kernels=options.kernels,
+        nvtx=options.nvtx,
+        kokkos=options.kokkos,
+        only=options.region,
+        excluded=options.exclude_region,
+        await_profiler=options.profile_from_start == "off",
+    )
+    return request
+
+
+def _announce(plan: Plan, options: argparse.Namespace) -> None:
+    """Of a job's ranks, only the first repeats what all of them would say."""
+    rank = find_rank()
+    if plan.request.needs_counters and not (rank and rank.number):
+        say(plan.summary())
+    for path in options.output:
+        if rank and rank.number == 1 and "1" not in str(path) and str(os.getpid()) not in str(path):
+            say(f"every rank may be writing {path}. Put %r in the name.")
+    for line in plan.details(options.verbose):
+        say(line)
+
+
+def main(options: argparse.Namespace) -> int:
+    request = _request(options)
     for path in options.output:
         check_output(path)
     check_program(request.command[0])
     plan = make_plan(request)
     _confirm_permission(plan)
-    if request.needs_counters:
-        say(plan.summary())
+    _announce(plan, options)
 
     folder = RunFolder.create(plan)
     try:

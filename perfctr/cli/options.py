@@ -6,17 +6,20 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from perfctr import __version__
+from perfctr.cli import likwid
 from perfctr.errors import UsageError, suggestion
 from perfctr.installed import MAX_GPUS
+from perfctr.run.ranks import expand
 
 USAGE = """\
-perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--replay] [-o FILE] [-O] [--] PROGRAM [ARGS]
+perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--replay]
+               [-o FILE] [-O] [--] PROGRAM [ARGS]
        perfctr [-G 0,1] -g GROUP[,GROUP] -t INTERVAL [-o FILE] [-O] [--] PROGRAM [ARGS]
        perfctr [-G 0,1] -g GROUP[,GROUP] -S DURATION [-t INTERVAL] [-o FILE] [-O]
        perfctr -a | -H -g GROUP | -e | -E PATTERN | -i  [--chip CHIP]
        perfctr --check-permissions [--json]
-       perfctr report FILE... [-o FILE] [-O]
-       perfctr config [--cflags] [--libs] [--cmake-dir]"""
+       perfctr report FILE... [--stats] [-o FILE] [-O]
+       perfctr config [--cflags] [--libs] [--cmake-dir] [--fortran]"""
 
 
 class Parser(argparse.ArgumentParser):
@@ -40,6 +43,9 @@ class Parser(argparse.ArgumentParser):
             help="write the result to a .json, .csv or .txt file instead of printing it",
         )
         self.add_argument("-O", dest="csv", action="store_true", help="print CSV, not tables")
+        self.add_argument(
+            "--stats", action="store_true", help="add sum, min, max, mean and imbalance over GPUs"
+        )
 
 
 def _ordinals(text: str) -> list[int]:
@@ -74,6 +80,10 @@ def _duration(text: str) -> float:
 def _check_sampling(parser: Parser, options: argparse.Namespace) -> None:
     for flag, given in (
         ("-m", options.marker),
+        ("--nvtx or --kokkos", options.nvtx or options.kokkos),
+        ("--kernels or --peer-kernel", options.kernels or options.peer_kernel),
+        ("--region or --exclude-region", options.region or options.exclude_region),
+        ("--profile-from-start", options.profile_from_start == "off"),
         ("--replay", options.replay),
         ("--overhead", options.overhead is not None),
         ("--pauses", options.pauses),
@@ -87,11 +97,42 @@ def _check_sampling(parser: Parser, options: argparse.Namespace) -> None:
         parser.error(f"-S runs no program, but {options.command[0]!r} was given. Use -t for that")
 
 
+def _word(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("it must not be empty")
+    return text
+
+
+def _add_region_options(parser: Parser) -> None:
+    add = parser.add_argument_group(
+        "regions (default: markers, or with none the whole run and its kernels)"
+    ).add_argument
+    listed: dict[str, Any] = {"action": "append", "default": [], "type": _word}
+    add("-m", "--marker", action="store_true", help="measure only marked regions")
+    add("--nvtx", action="store_true", help="make regions of NVTX ranges")
+    add("--kokkos", action="store_true", help="make regions of Kokkos's regions and loops")
+    add("--kernels", action="store_true", help="list the kernels inside each region")
+    add("--region", **listed, metavar="PATTERN", help="measure only the regions that match")
+    add("--exclude-region", **listed, metavar="PATTERN", help="leave out the regions that match")
+    add(
+        "--profile-from-start",
+        choices=("on", "off"),
+        default="on",
+        help="off: measure only between cudaProfilerStart and cudaProfilerStop",
+    )
+    add(
+        "--peer-kernel",
+        **listed,
+        metavar="WORD",
+        help="never count kernels with this in their name, as they wait for a peer or the host",
+    )
+
+
 def parse_options(arguments: list[str]) -> argparse.Namespace:
     parser = Parser(
         prog="perfctr",
         usage=USAGE,
-        description="Measure flops, bytes and joules for the marked regions of a GPU program.",
+        description="Measure flops, bytes and joules for the regions of a GPU program.",
     )
     add = parser.add_argument
     add(
@@ -99,10 +140,10 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
         "--group",
         action="append",
         default=[],
-        help="what to measure: group names, YAML files or counter names, separated by commas",
+        help="what to measure: group names, group files or counter names, separated by commas",
     )
     add("-G", "--gpus", type=_ordinals, help="CUDA ordinals (default: those the program uses)")
-    add("-m", "--marker", action="store_true", help="measure the program's marked regions")
+    _add_region_options(parser)
     add("--replay", action="store_true", help="run the program once per pass, for exact counts")
     add(
         "--overhead",
@@ -126,6 +167,7 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
         help="run no program, and measure whatever the GPUs do for this long, such as 5s",
     )
     parser.add_output_options()
+    likwid.add_options(parser)
     add("--chip", type=str.upper, help="with -a, -H, -e, -E or -i: this chip, such as GH100")
     add("--json", action="store_true", help="with --check-permissions: print JSON")
     add("-v", "--version", action="version", version=f"perfctr {__version__}")
@@ -144,6 +186,7 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if options.command[:1] == ["--"]:
         del options.command[0]
+    options.output = list(map(expand, options.output))
     if options.pattern is not None:
         options.action = "counters"
     if options.action and options.command:

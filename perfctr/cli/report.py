@@ -6,6 +6,7 @@ from pathlib import Path
 from perfctr.cli.console import deliver, show
 from perfctr.cli.options import Parser
 from perfctr.errors import UsageError
+from perfctr.ranks.merge import are_ranks_of_a_job, merge
 from perfctr.report.files import check_output
 from perfctr.report.text import printable
 from perfctr.result import Result, load
@@ -21,18 +22,26 @@ def _open(path: Path) -> Result:
 
 
 def main(arguments: list[str]) -> int:
-    parser = Parser(prog="perfctr report", description="Show or convert stored results.")
+    parser = Parser(
+        prog="perfctr report",
+        description="Show or convert stored results. Those of a job's ranks are merged.",
+    )
     parser.add_argument(
         "files", nargs="+", type=Path, metavar="FILE", help="a .json result, or a kept run folder"
     )
     parser.add_output_options()
     options = parser.parse_intermixed_args(arguments)
-    if len(options.files) > 1 and (options.output or options.csv):
-        raise UsageError("-o and -O convert one result at a time. Name one file.")
     for path in options.output:
         check_output(path)
-    for path, result in [(path, _open(path)) for path in options.files]:
-        if len(options.files) > 1:
+    results = list(map(_open, options.files))
+    asked = options.output or options.csv or options.stats
+    if len(results) > 1 and (asked or are_ranks_of_a_job(results)):
+        if any(result.timeline for result in results) and asked:
+            raise UsageError("timelines cannot be merged. Name one file.")
+        if not any(result.timeline for result in results):
+            results = [merge(results)]
+    for path, result in zip(options.files, results, strict=False):
+        if len(results) > 1:
             show(f"==> {printable(str(path))} <==\n")
-        deliver(result, options.output, options.csv)
+        deliver(result, options)
     return 0

@@ -15,7 +15,9 @@ class Evaluator:
 
     def __init__(self, groups: Sequence[Group]) -> None:
         self.groups = groups
-        self.infos = {group.name: GroupInfo(group.name, group.summary) for group in groups}
+        self.infos = {
+            group.name: GroupInfo(group.name, group.summary, totals=[]) for group in groups
+        }
         self._owners: dict[str, tuple[str, object]] = {}
 
     def fill(
@@ -54,7 +56,11 @@ class Evaluator:
         values = group.evaluate(given, events)
         keys = [self._stored_key(group, key) for key in values]
         region.metrics.update(zip(keys, values.values(), strict=True))
-        info.metrics = list(dict.fromkeys([*info.metrics, *keys]))
+        if not set(keys) <= set(info.metrics):
+            info.metrics = list(dict.fromkeys([*info.metrics, *keys]))
+            totals = group.totals({k for i in self.infos.values() for k in i.totals or []})
+            stored = (stored for key, stored in zip(values, keys, strict=True) if key in totals)
+            info.totals = list(dict.fromkeys([*(info.totals or []), *stored]))
         return values
 
     def _stored_key(self, group: Group, key: str) -> str:

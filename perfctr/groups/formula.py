@@ -4,7 +4,7 @@ import ast
 import math
 import operator
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from perfctr.value import Value, combine, exact
 
@@ -62,6 +62,29 @@ class Formula:
 
     def evaluate(self, values: Mapping[str, Value]) -> Value:
         return _evaluate(self._tree, values)
+
+    def adds_up(self, totals: Collection[str]) -> bool:
+        """Whether it is a total or a rate: it doubles if the `totals` do, in the same time."""
+        return _degree(self._tree, totals) == 1
+
+
+def _degree(node: ast.expr, totals: Collection[str]) -> float:
+    """NaN if it has none."""
+    match node:
+        case ast.Constant():
+            return 0
+        case ast.Name(id=name):
+            return 1 if name in totals else math.nan
+        case ast.BinOp(left=left, op=ast.Div(), right=ast.Name(id="gpu_time" | "wall_time")):
+            return _degree(left, totals)
+        case ast.Call(func=ast.Name(id="zero_unless"), args=[wanted, _]):
+            return _degree(wanted, totals)
+    function, operands = _operation(node)
+    first, *rest = (_degree(operand, totals) for operand in operands)
+    if function in (operator.mul, operator.truediv):
+        return first + rest[0] if function is operator.mul else first - rest[0]
+    linear = function in (operator.add, operator.sub, operator.pos, operator.neg)
+    return first if (linear or first == 0) and all(d == first for d in rest) else math.nan
 
 
 def _operation(node: ast.expr) -> tuple[Callable[..., float], list[ast.expr]]:

@@ -2,15 +2,18 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from perfctr import installed
 from perfctr.errors import UsageError, suggestion
+from perfctr.groups import likwid
 from perfctr.groups.model import Group
 from perfctr.groups.parse import COUNTER_NAME, parse_group
 
-SUFFIXES = (".yaml", ".yml")
+LIKWID_SUFFIX = ".txt"
+SUFFIXES = (".yaml", ".yml", LIKWID_SUFFIX)
 MAX_BYTES = 1 << 20
 MAX_USES_DEPTH = 4
 
@@ -25,20 +28,31 @@ def group_files() -> dict[str, Path]:
     site = [Path(p) for p in os.environ.get("PERFCTR_GROUPS", "").split(os.pathsep) if p]
     files: dict[str, Path] = {}
     for folder in [*site, user_folder(), installed.GROUPS]:
-        for path in sorted(folder.iterdir()) if _is_readable_folder(folder) else []:
-            if path.suffix.lower() in SUFFIXES:
-                files.setdefault(path.stem.upper(), path)
+        paths = sorted(folder.iterdir()) if _is_readable_folder(folder) else []
+        for path in sorted(filter(_is_group, paths), key=_is_likwid):
+            files.setdefault(path.stem.upper(), path)
     return dict(sorted(files.items()))
+
+
+def _is_likwid(path: Path) -> bool:
+    return path.suffix.lower() == LIKWID_SUFFIX
+
+
+def _is_group(path: Path) -> bool:
+    """A folder of groups may hold other text files."""
+    if not _is_likwid(path):
+        return path.suffix.lower() in SUFFIXES
+    try:
+        return path.is_file() and likwid.is_group_file(_read_text(path))
+    except UsageError:
+        return False
 
 
 def _is_readable_folder(path: Path) -> bool:
     return os.path.isdir(path) and os.access(path, os.R_OK)
 
 
-def read_group(path: Path, users: tuple[Path, ...] = ()) -> Group:
-    """`users` are the files that led to this one through `uses`."""
-    if path in users or len(users) > MAX_USES_DEPTH:
-        raise UsageError(f"{path} uses itself, or 'uses' nests deeper than {MAX_USES_DEPTH}.")
+def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_BYTES + 1)
@@ -47,10 +61,21 @@ def read_group(path: Path, users: tuple[Path, ...] = ()) -> Group:
     if len(data) > MAX_BYTES:
         raise UsageError(f"{path} is too large for a group file: the limit is 1 MiB.")
     try:
-        source = data.decode(json.detect_encoding(data))  # UTF-8, -16 or -32, with or without BOM
+        return data.decode(json.detect_encoding(data))  # UTF-8, -16 or -32, with or without BOM
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UsageError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_group(path: Path, users: tuple[Path, ...] = ()) -> Group:
+    """`users` are the files that led to this one through `uses`."""
+    if path in users or len(users) > MAX_USES_DEPTH:
+        raise UsageError(f"{path} uses itself, or 'uses' nests deeper than {MAX_USES_DEPTH}.")
+    source = _read_text(path)
+    # YAML may be saved as .txt too.
+    is_yaml = re.search(r"^\W?(events|metrics|uses)\W?:", source, re.MULTILINE | re.IGNORECASE)
+    if _is_likwid(path) and (likwid.is_group_file(source) or not is_yaml):
+        source = likwid.to_yaml(source, str(path))
     return parse_group(
         source, str(path), path.stem.upper(), lambda name: read_group(_named(name), (*users, path))
     )
@@ -89,6 +114,7 @@ def find_groups(options: Iterable[str]) -> list[Group]:
     """The groups and counters named by `-g` options, and the groups that those use."""
     lists = ([option] if os.path.isfile(option) else option.split(",") for option in options)
     words = [word.strip() for listed in lists for word in listed if word.strip()]
+    words = [likwid.counter_of_slot(word) or word for word in words]
     named = [find_group(word) for word in words if not _is_counter(word)]
     found = [each for group in named for each in group.with_those_it_uses()]
     if counters := list(filter(_is_counter, words)):

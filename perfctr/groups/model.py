@@ -111,6 +111,19 @@ class Group:
             names.setdefault(key, values[key])
         return values
 
+    def totals(self, inherited: set[str]) -> set[str]:
+        """The metrics that add up over ranks and GPUs. `inherited` are those of other groups."""
+        counts = {name for name, c in self.events.items() if c.endswith(".sum")}
+        names = (inherited - self.events.keys()) | counts | {"calls", "wall_time", "gpu_time"}
+        found = set()
+        for key, metric in self.metrics.items():
+            # Only joules and watts are known to be the card's, and counted once where it is shared.
+            sensed = POWER_NAMES - {"peak_power"} if metric.unit in ("J", "W") else frozenset()
+            if metric.formula.adds_up(names | sensed):
+                found.add(key)
+                names |= set() if sensed or key in self.events else {key}
+        return found
+
     def meaning(self, key: str) -> object:
         """Equal for two groups' metrics if they are the same formula of the same counters."""
         formula = self.metrics[key].formula

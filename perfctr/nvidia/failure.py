@@ -66,6 +66,11 @@ class VendorError(Exception):
     def from_driver(self) -> bool:
         return self.call.startswith("cu") and not self.call.startswith("cupti")
 
+    @property
+    def busy(self) -> bool:
+        """Another process has the counters."""
+        return self.code == 26 and not self.from_driver
+
     def __str__(self) -> str:
         if not self.code:
             return f"{self.call}: {self.detail or 'not found'}"

@@ -1,29 +1,47 @@
 """LIKWID-style tables: for each region its times, then each group's events and metrics."""
 
-import textwrap
 from collections import defaultdict
 from collections.abc import Callable
 
-from tabulate import tabulate
-
+from perfctr.report import kernels, spreads
+from perfctr.report.grid import TIMES, Notes, grid
 from perfctr.report.text import amount, printable, quality
 from perfctr.result import GroupInfo, Region, Result
 from perfctr.value import Value
 
-TIMES = ("wall_time", "gpu_time")
+
+def _heading(result: Result) -> list[str]:
+    if result.merged:
+        names = ", ".join(dict.fromkeys(printable(gpu.name) for gpu in result.gpus))
+        gpus = f" on {len(result.gpus)} GPU{'s' * (len(result.gpus) > 1)}: {names}" * bool(names)
+        return [f"{len(result.ranks)} ranks{gpus}"]
+    lines = []
+    for gpu in result.gpus:
+        lines.append(f"GPU {gpu.index}: {printable(gpu.name)}")
+        if gpu.power_sensor:
+            lines.append(f"  Power: {printable(gpu.power_sensor)}")
+    return lines
 
 
 def render(result: Result) -> str:
+    """A merged result has too many GPUs for columns, so its statistics stand in for them."""
     by_name = defaultdict(list)
+    launched: dict[str, dict[int | None, list[Region]]] = defaultdict(lambda: defaultdict(list))
     for region in result.regions:
-        by_name[region.name].append(region)
-    heading = []
-    for gpu in result.gpus:
-        heading.append(f"GPU {gpu.index}: {printable(gpu.name)}")
-        if gpu.power_sensor:
-            heading.append(f"  Power: {printable(gpu.power_sensor)}")
-    blocks = ["\n".join(heading)] if heading else []
-    blocks += [_Block(regions).render(result.groups) for regions in by_name.values()]
+        if region.kernel_of is None:
+            by_name[region.name].append(region)
+        else:
+            launched[region.kernel_of][region.gpu].append(region)
+    summaries = {s.name: s for s in result.statistics if s.kernel_of is None}
+    one_each = len({(r.rank, r.gpu) for r in result.per_rank}) <= len(result.ranks)
+    members = "GPUs" if not result.per_rank else "ranks" if one_each else "pairs of rank and GPU"
+    blocks = ["\n".join(heading)] if (heading := _heading(result)) else []
+    for name in {**by_name, **launched}:
+        if name in by_name and not (result.merged and name in summaries):
+            blocks.append(_Block(by_name[name]).render(result.groups))
+        if name in summaries:
+            blocks.append(spreads.render(summaries[name], members))
+        blocks += [kernels.render(own, result.groups) for own in launched[name].values()]
     return "\n\n".join(blocks) + "\n" if blocks else ""
 
 
@@ -32,22 +50,19 @@ class _Block:
 
     def __init__(self, regions: list[Region]) -> None:
         self.regions = regions
-        self.reasons: dict[str, int] = {}
+        self.notes = Notes()
 
     def cells(self, value: Value | None) -> list[str]:
         if value is None:
             return ["", ""]
-        note = ""
-        if value.reason:
-            note = f" [{self.reasons.setdefault(value.reason, len(self.reasons) + 1)}]"
-        return [amount(value), quality(value) + note]
+        return [amount(value), quality(value) + self.notes.mark(value.reason)]
 
     def table(self, title: str, rows: list[list[str]]) -> str:
         headers = [title]
         for region in self.regions:
             headers += ["Host" if region.gpu is None else f"GPU {region.gpu}", "Quality"]
         alignment = ["left", *["right", "left"] * len(self.regions)]
-        return tabulate(rows, headers, "psql", colalign=alignment, disable_numparse=True)
+        return grid(headers, *rows, alignment=alignment)
 
     def rows(
         self, keys: list[str], source: Callable[[Region], dict[str, Value]], labelled: bool
@@ -73,7 +88,4 @@ class _Block:
             tables = [self.table(t, r) for t, r in (("Event", events), ("Metric", metrics)) if r]
             if tables:
                 parts += [f"Region {name}, group {printable(group.name)}", *tables]
-        for reason, number in self.reasons.items():
-            note = f"[{number}] {printable(' '.join(reason.split()))}."
-            parts.append(textwrap.fill(note, 100, subsequent_indent="    ", break_on_hyphens=False))
-        return "\n".join(parts)
+        return "\n".join([*parts, *self.notes.lines()])

@@ -6,6 +6,7 @@ from perfctr.value import Value
 
 PREFIXES = {-3: "n", -2: "u", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P", 6: "E"}
 RATES = {"flop/s", "op/s", "B/s", "flop/J", "B/J", "Hz"}
+COUNTS = {"", "B", "flop", "op"}
 SMALL = {"s", "J"}
 
 
@@ -14,31 +15,46 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
+def _prefixed(number: float, unit: str, lowest: int, highest: int) -> str:
+    power = math.floor(math.log10(abs(number)) / 3) if number else 0
+    power = min(max(power, lowest), highest)
+    return f"{number / 1000.0**power:.5g} {PREFIXES[power]}{unit}"
+
+
 def amount(value: Value) -> str:
     """Counts keep every digit. Rates and small times get an SI prefix."""
     if value.value is None:
         return "n/a"
     number, unit = value.value, printable(value.unit)
-    power = math.floor(math.log10(abs(number)) / 3) if number else 0
     if unit in RATES or unit in SMALL:
-        power = min(max(power, 0), 6) if unit in RATES else min(max(power, -3), 0)
-        return f"{number / 1000.0**power:.5g} {PREFIXES[power]}{unit}"
+        return _prefixed(number, unit, *((0, 6) if unit in RATES else (-3, 0)))
     whole = float(number).is_integer() or abs(number) >= 1e5
     return f"{number:.0f} {unit}".strip() if whole else f"{number:.5g} {unit}".strip()
+
+
+def _interval(value: Value) -> str:
+    if value.error is not None and value.value:
+        return f" ±{_percent(value.error / abs(value.value))}"
+    return f" ±{value.error:.2g}" if value.error else ""
 
 
 def quality(value: Value) -> str:
     if value.quality != "estimated":
         return value.quality
-    text = "estimated"
-    if value.error is not None:
-        if value.value:
-            text += f" ±{_percent(value.error / abs(value.value))}"
-        elif value.error:
-            text += f" ±{value.error:.2g}"
+    text = "estimated" + _interval(value)
     if value.coverage is not None:
         text += f", {_percent(value.coverage)} counted"
     return text
+
+
+def brief(value: Value) -> str:
+    """For narrow cells: every number is rounded, and an estimate's interval follows it."""
+    text = amount(value)
+    if value.value is not None and abs(value.value) >= 1e5 and value.unit in COUNTS:
+        text = _prefixed(value.value, printable(value.unit), 0, 6)
+    if value.quality != "estimated":
+        return text
+    return text + (_interval(value) or " ±0")
 
 
 def _percent(share: float) -> str:

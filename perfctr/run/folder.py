@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import socket
 import tempfile
 from dataclasses import asdict, dataclass, field
@@ -13,6 +14,8 @@ from perfctr import __version__
 from perfctr.errors import CannotMeasure, UsageError
 from perfctr.nvidia.libraries import version_text
 from perfctr.run.plan import Plan
+from perfctr.run.ranks import VARIABLES
+from perfctr.run.selection import Selection
 
 FORMAT = 1
 MANIFEST = "run.json"
@@ -32,6 +35,9 @@ class Manifest:
     warnings: list[str]
     statuses: list[int] = field(default_factory=list)
     pauses: bool = False
+    selection: Selection = field(default_factory=Selection)
+    seconds: float | None = None  # that the first run took
+    variables: dict[str, str] = field(default_factory=dict)  # that give the launcher's own rank
     format: int = FORMAT
 
 
@@ -60,6 +66,8 @@ class RunFolder:
             versions={name: version for name, version in versions.items() if version},
             warnings=list(plan.warnings),
             pauses=plan.request.pauses,
+            selection=plan.request.selection,
+            variables={name: os.environ[name] for name in VARIABLES if name in os.environ},
         )
         try:
             folder = cls(Path(tempfile.mkdtemp(prefix="perfctr-")).absolute(), manifest)
@@ -79,7 +87,9 @@ class RunFolder:
             data = json.loads((path / MANIFEST).read_bytes())
             if data["format"] != FORMAT:
                 raise UsageError(f"{path} has format {data['format']}. Upgrade perfctr.")
-            return cls(path, Manifest(**data))
+            return cls(
+                path, Manifest(**{**data, "selection": Selection(**data.get("selection", {}))})
+            )
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise UsageError(f"{path} is not a perfctr run folder: {error}.") from error
 

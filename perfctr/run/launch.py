@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from perfctr.nvidia.libraries import find_nvml
 from perfctr.run.folder import POWER, RunFolder
 from perfctr.run.plan import Plan
 from perfctr.run.process import Process, inherited_environment, signals_held
+from perfctr.run.selection import tool_variables
 from perfctr.run.stdin import RepeatedInput
 
 
@@ -54,13 +56,18 @@ def _run_step(
     environment = {
         "CUDA_INJECTION64_PATH": str(installed.LIBRARY),
         **{k: v for k, v in launch.environment.items() if v or k != "CUDA_INJECTION64_PATH"},
+        **dict.fromkeys(tool_variables(plan.request.selection), str(installed.LIBRARY)),
         "PERFCTR_RUN": str(folder.step(index)),
         "PERFCTR_LIBRARY": str(installed.LIBRARY),
     }
     with polling(plan, folder) if index == 0 else contextlib.nullcontext():
         process = Process(plan.request.command, environment, mask, {**stdin, **launch.redirects})
-        _load_analysis()
+        loader = threading.Thread(target=_load_analysis)
+        loader.start()
         status = process.wait(timeout=launch.timeout)
+    loader.join()
+    if index == 0:
+        folder.manifest.seconds = process.seconds
     folder.manifest.statuses.append(status)
     with contextlib.suppress(OSError):  # the copy in memory is enough for this launcher
         folder.save()

@@ -1,6 +1,7 @@
 """Checks a request against this machine, and decides what each run of the program records."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from perfctr.diagnose.causes import Cause
@@ -12,9 +13,14 @@ from perfctr.installed import MAX_GPUS
 from perfctr.nvidia.catalog import Fit, Survey
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import Libraries, find_libraries
+from perfctr.run import ranks
 from perfctr.run.cache import checked
+from perfctr.run.selection import Selection, spellings, tool_variables
 
 DEFAULT_OVERHEAD = 0.02
+MOST_LAUNCHES = 1_000_000  # that a process records one by one
+# Parts of the symbols of kernels that wait for a peer: NCCL's, NVSHMEM's, vLLM's and DeepEP's.
+PEER_KERNELS = ("nccl", "nvshmem", "cross_device_reduce", "deep_ep")
 
 
 @dataclass
@@ -25,6 +31,8 @@ class Request:
     replay: bool = False
     overhead: float = DEFAULT_OVERHEAD
     pauses: bool = False
+    selection: Selection = field(default_factory=Selection)
+    peer_kernels: list[str] = field(default_factory=list)
 
     @property
     def needs_counters(self) -> bool:
@@ -45,6 +53,15 @@ class Step:
     @property
     def counters(self) -> list[str]:
         return sorted({name for chip in self.passes.values() for batch in chip for name in batch})
+
+    @property
+    def graph_passes(self) -> int:
+        """The passes that patch kernels on no chip, as bits."""
+        return sum(
+            1 << index
+            for index, batches in enumerate(zip(*self.passes.values(), strict=False))
+            if not any(patches_kernels(name) for batch in batches for name in batch)
+        )
 
 
 @dataclass
@@ -71,21 +88,46 @@ class Plan:
             return f"{names}: {passes} and timing, so the program runs {count + 1} times"
         return f"{names}: {passes}, spread over one run"
 
+    def details(self, level: int) -> Iterator[str]:
+        for name, found in (("driver", self.libraries.driver), ("CUPTI", self.libraries.cupti)):
+            if level:
+                yield f"{name}: {found.path or 'not found'}"
+        batches = [(c, b) for step in self.steps for c, own in step.passes.items() for b in own]
+        for chip, batch in batches if level > 1 else ():
+            yield f"a pass on {chip}: {', '.join(batch)}"
+
     def settings(self, step: Step) -> bytes:
         """The file that the C library reads: key=value entries, each ended by a zero byte."""
+        selection = self.request.selection
         entries = {
             "cupti": self.libraries.cupti.path,
             "gpus": sum(1 << index for index in set(self.request.gpus or range(MAX_GPUS))),
             "dividing": int(self.request.needs_counters),
             "counting": int(bool(step.counters)),
             "patching": int(any(map(patches_kernels, step.counters))),
+            "graph_passes": step.graph_passes,
             "sampling_power": int(self.request.needs_sensors),
             "pausing": int(self.request.pauses and step is self.steps[0]),
             "everything": int(step.everything),
             "budget_ppm": round(self.request.overhead * 1e6),
+            "whole_run": int(selection.whole_run),
+            "kernels": int(selection.kernels),
+            "most_launches": MOST_LAUNCHES,
+            "await_profiler": int(selection.await_profiler),
             **{f"counters.{chip}": _spell(passes) for chip, passes in step.passes.items()},
         }
-        return b"".join(os.fsencode(f"{k}={v}\0") for k, v in entries.items() if v is not None)
+        lists = {
+            "region": _for_fnmatch(selection.only),
+            "exclude_region": _for_fnmatch(selection.excluded),
+            "peer_kernel": [*PEER_KERNELS, *self.request.peer_kernels],
+            "variable": ranks.VARIABLES,
+        }
+        pairs = [*entries.items(), *((key, item) for key in lists for item in lists[key])]
+        return b"".join(os.fsencode(f"{k}={v}\0") for k, v in pairs if v is not None)
+
+
+def _for_fnmatch(patterns: list[str]) -> list[str]:
+    return [pattern.replace("\\", "\\\\") for pattern in spellings(patterns)]
 
 
 def _spell(passes: list[list[str]]) -> str:
@@ -123,6 +165,8 @@ def make_plan(request: Request) -> Plan:
     """Raises, before the program has started, if the request cannot be served."""
     if request.pauses and not any(g.sensor_names & POWER_NAMES for g in request.groups):
         raise UsageError("--pauses only helps to share out energy. Add ENERGY to the groups.")
+    for variable in filter(os.environ.get, tool_variables(request.selection)):
+        raise UsageError(f"{variable} names another tool, and there is room for one. Unset it.")
     libraries = find_libraries()
     survey: Survey = Survey()
     fits: dict[str, Fit] = {}

@@ -76,6 +76,8 @@ class Process:
         redirects: Mapping[int, int],
     ) -> None:
         self.interrupted = False
+        self.seconds = 0.0  # that it ran for
+        self._began = time.monotonic()
         try:
             self.pid = os.posix_spawnp(
                 command[0],
@@ -97,9 +99,9 @@ class Process:
 
     def wait(self, on_tick: Callable[[], None] = lambda: None, timeout: float | None = None) -> int:
         """The exit status, or minus the signal that killed it. After `timeout`, that is SIGKILL."""
-        began = time.monotonic()
         while True:
             pid, status = os.waitpid(self.pid, os.WNOHANG)
+            self.seconds = time.monotonic() - self._began
             if pid:
                 return os.waitstatus_to_exitcode(status)
             received = signal.sigtimedwait(AWAITED, TICK)
@@ -108,7 +110,7 @@ class Process:
                 # A terminal signals the whole foreground group, so the program has that one.
                 if received.si_code != SI_KERNEL or received.si_signo == signal.SIGHUP:
                     os.kill(self.pid, received.si_signo)
-            if timeout is not None and time.monotonic() - began > timeout:
+            if timeout is not None and self.seconds > timeout:
                 os.kill(self.pid, signal.SIGKILL)
             if not received or received.si_signo != signal.SIGCHLD:
                 on_tick()

@@ -108,12 +108,14 @@ def test_threads_that_mark_and_launch_at_once(card, kernels, within, mode):
     within("flops", run["all"]["dp_flops"], 64 * 1000, 0 if mode else 0.01)
 
 
-def test_markers_inside_a_capture_and_around_a_graph(card, kernels, within):
+def test_markers_inside_a_capture_and_around_a_graph(card, kernels, unmeasured, within):
     run = card.measure("-g MEM", kernels, "triad", "graph", 20)
     within("read", run["triad"]["dram_read_bytes"], 16 * N * 20, 0.01)
     assert run["captured"]["gpu_time"].quality == "unavailable"
-    flops = card.measure("-g FLOPS_DP", kernels, "triad", "graph", 20)["triad"]["dp_flops"]
-    assert "graph" in flops.reason
+    both = card.measure("-g FLOPS_DP,MEM", kernels, "triad", "graph", 20)["triad"]
+    assert "graph" in both["dp_flops"].reason
+    within("read beside flop counters", both["dram_read_bytes"], 16 * N * 20, 0.01)
+    within("time", both["gpu_time"], 20 * unmeasured("triad", "inside", 50)["seconds"] / 50, 0.02)
 
 
 @pytest.mark.parametrize("who", ["caller", "empty environment", "unprivileged user"])

@@ -1,0 +1,102 @@
+#include "names.h"
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "journal.h"
+#include "plan.h"
+#include "table.h"
+#include "util.h"
+
+static struct names {
+    struct table table;
+    uint32_t count;
+    bool said_no_name, said_too_many;
+} names;
+
+static uint64_t hash_of(const char *name) {
+    return hash_text(name, strnlen(name, MAX_NAME));
+}
+
+static bool listed(const char *list, const char *name) {
+    for (const char *pattern = NULL; (pattern = plan_next(list, pattern));)
+        if (fnmatch(pattern, name, 0) == 0)
+            return true;
+    return false;
+}
+
+/* These say which rank of a parallel job the process is. */
+static void journal_variables(void) {
+    for (const char *name = NULL; (name = plan_next("variable", name));) {
+        char text[256];
+        const char *value = getenv(name);
+        if (value && snprintf(text, sizeof text, "%s=%s", name, value) > 0)
+            journal_write_text((struct record){.kind = RECORD_VARIABLE}, text);
+    }
+}
+
+static void enrol(struct region *region, const char *name, struct record record) {
+    char text[MAX_NAME + 1];
+    snprintf(text, sizeof text, "%.*s", MAX_NAME, name);
+    if (!names.count)
+        journal_variables();
+    if (!record.flags &&
+        (listed("exclude_region", text) || (plan_next("region", NULL) && !listed("region", text))))
+        record.flags = NAME_FILTERED;
+    record.kind = RECORD_NAME;
+    region->id = record.id = ++names.count;
+    region->flags = record.flags;
+    journal_write_text(record, text);
+}
+
+static struct region *find(uint64_t key, const char *name, struct record record) {
+    struct region *region = table_get(&names.table, key, sizeof *region);
+    if (!region) {
+        journal_note_once(&names.said_too_many, NOTE_TOO_MANY_REGIONS, names.table.count);
+    } else if (!region->id) {
+        region->key = key;
+        enrol(region, name, record);
+    }
+    return region;
+}
+
+struct region *names_marked(const char *name) {
+    if (name && *name)
+        return find(hash_of(name), name, (struct record){0});
+    journal_note_once(&names.said_no_name, NOTE_NO_NAME, 0);
+    return NULL;
+}
+
+struct region *names_whole_run(void) {
+    return find(mix(hash_of("total"), 0), "total", (struct record){.flags = NAME_WHOLE_RUN});
+}
+
+struct region *names_kernel(const char *symbol, int gpu, const struct region *within) {
+    return find(mix(mix(hash_of(symbol), gpu), within->id), symbol,
+                (struct record){.flags = NAME_KERNEL, .gpu = gpu, .a = within->id});
+}
+
+struct region *names_with_key(uint64_t key) {
+    return table_find(&names.table, key);
+}
+
+struct region *names_known(const char *name) {
+    return name ? names_with_key(hash_of(name)) : NULL;
+}
+
+void names_reset(struct region *region, const char *name) {
+    journal_note(NOTE_RESET, 0, region->id, "");
+    region->calls = region->wall = 0;
+    enrol(region, name, (struct record){0});
+}
+
+void names_forget(void) {
+    names = (struct names){0};
+}
+
+void names_clear(void) {
+    table_clear(&names.table);
+    names_forget();
+}

@@ -1,0 +1,33 @@
+/* Gives each region's name a number, and journals it once. Under the session lock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { MAX_NAME = 4096 };
+
+struct region {
+    uint64_t key;
+    uint32_t id;
+    uint16_t flags; /* from enum name_flag */
+    bool warned;
+    uint64_t depth, calls;
+    int64_t since, wall;   /* when it was last opened, and its host time before that */
+    struct region *before; /* while it is open: the one that was opened before it */
+};
+
+/* Each of these returns NULL if there is no name, or no room for another. */
+struct region *names_marked(const char *name);
+struct region *names_whole_run(void);
+struct region *names_kernel(const char *symbol, int gpu, const struct region *within);
+
+/* These add nothing, and return NULL for a region that has not been seen. */
+struct region *names_with_key(uint64_t key);
+struct region *names_known(const char *name);
+
+/* Disowns the region's calls so far, by giving it a new number. */
+void names_reset(struct region *region, const char *name);
+
+void names_clear(void);
+void names_forget(void);

@@ -1,0 +1,93 @@
+"""Reads every journal of a run folder, and sorts the readings by the region that they belong to."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from perfctr.analysis import notices
+from perfctr.analysis.calls import Calls
+from perfctr.analysis.journal import Journal, Note, Topic, read_journal
+from perfctr.analysis.process import NO_CONTEXT, Reading, Task, read_regions
+from perfctr.analysis.symbols import readable
+from perfctr.run.folder import RunFolder
+from perfctr.run.ranks import Rank, find_rank
+from perfctr.run.selection import matches
+
+
+class Key(NamedTuple):
+    name: str
+    uuid: str | None  # of its GPU
+    within: str | None  # for a kernel, the region that launched it
+
+
+Run = dict[Key, list[Reading]]
+
+
+@dataclass
+class Runs:
+    """All but `steps` and `warnings` describes the first run."""
+
+    steps: list[Run] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    marked: set[str] = field(default_factory=set)  # the names that markers gave, filtered or not
+    names: set[str] = field(default_factory=set)  # those, and the names of all other regions
+    ranks: set[Rank] = field(default_factory=set)
+    files: list[str] = field(default_factory=list)  # that the program asked to have written
+    lives: dict[str, list[tuple[int, int]]] = field(default_factory=dict)  # of processes, by GPU
+
+    def note_process(self, journal: Journal) -> None:
+        self.marked |= journal.marked_names()
+        self.ranks |= set(filter(None, [find_rank(journal.variables)]))
+        self.files += [note.text for note in journal.notes if note.topic == Topic.WRITE_FILE]
+        times = journal.marks["a"]
+        for log in journal.gpus.values() if len(times) else ():
+            self.lives.setdefault(log.uuid, []).append((int(times[0]), int(times[-1])))
+
+
+def read_runs(folder: RunFolder, with_times: bool, describe: Callable[[Note], str]) -> Runs:
+    manifest, runs, steps = folder.manifest, Runs(), []
+    has_driver = "driver_cuda" in manifest.versions
+    no_gpu = NO_CONTEXT if has_driver else "this machine has no NVIDIA driver"
+    for index, counters in enumerate(manifest.steps):
+        task = Task(counters, with_times and index == 0, describe, no_gpu)
+        readings: list[Reading] = []
+        for path in folder.journals(index):
+            journal = read_journal(path)
+            calls = Calls(journal)
+            readings += read_regions(journal, calls, task)
+            runs.warnings += notices.about_process(journal, calls, describe)
+            if index == 0:
+                runs.note_process(journal)
+        steps.append(_without_needless_totals(readings, bool(runs.marked)))
+
+    names = readable({r.name for readings in steps for r in readings if r.within is not None})
+    selection = manifest.selection
+    runs.names = {*runs.marked, *names.values(), *(r.name for r in steps[0] if r.within is None)}
+    for readings in steps:
+        run = defaultdict(list)
+        for reading in sorted(readings, key=lambda reading: reading.began):
+            name = reading.name if reading.within is None else names[reading.name]
+            run[Key(name, reading.gpu.uuid if reading.gpu else None, reading.within)].append(
+                reading
+            )
+        # The library filters marked regions. It cannot read kernels' names.
+        runs.steps.append(
+            {
+                key: found
+                for key, found in run.items()
+                if key.within is None or _wanted(key, selection.only, selection.excluded)
+            }
+        )
+    return runs
+
+
+def _wanted(kernel: Key, only: list[str], excluded: list[str]) -> bool:
+    chosen = not only or matches(kernel.name, only) or matches(kernel.within or "", only)
+    return chosen and not matches(kernel.name, excluded)
+
+
+def _without_needless_totals(readings: list[Reading], marked: bool) -> list[Reading]:
+    """Markers in any process replace them. A helper that only started CUDA has none to add."""
+    on_gpu = any(reading.gpu for reading in readings)
+    return [r for r in readings if not r.of_whole_run or (not marked and (r.gpu or not on_gpu))]

@@ -1,0 +1,1 @@
+"""Results of several ranks or GPUs: their statistics, and merging them."""

@@ -1,0 +1,109 @@
+"""Makes one result of those of several ranks."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from perfctr.groups.counters import adds_up
+from perfctr.ranks.statistics import ABSENT, by_name, mean, statistics
+from perfctr.result import GroupInfo, Region, Result, Statistics
+from perfctr.value import total
+
+MOST_RUNS = 8
+MISSING = "the result lacks "
+
+
+def spell_ranks(ranks: Sequence[int]) -> str:
+    """Such as "ranks 0-3, 7". They must be sorted."""
+    runs: list[list[int]] = []
+    for rank in ranks:
+        if runs and runs[-1][1] == rank - 1:
+            runs[-1][1] = rank
+        else:
+            runs.append([rank, rank])
+    shown = [str(low) if low == high else f"{low}-{high}" for low, high in runs[:MOST_RUNS]]
+    return f"rank{'s' * (len(ranks) > 1)} {', '.join(shown)}{', ...' * (len(runs) > MOST_RUNS)}"
+
+
+def missing_ranks(result: Result) -> list[str]:
+    """A warning, if there are any."""
+    missing = sorted(set(range(result.job_size or 0)) - set(result.ranks))
+    if not missing:
+        return []
+    return [
+        f"{MISSING}{spell_ranks(missing)} of {result.job_size}. A rank that ran on another node "
+        "needs a perfctr there, as in `mpirun perfctr -o r.%r.json ./app`, and its file merged."
+    ]
+
+
+def are_ranks_of_a_job(results: Sequence[Result]) -> bool:
+    ranks = [rank for result in results for rank in result.ranks]
+    return all(result.ranks for result in results) and len(ranks) == len(set(ranks))
+
+
+def _together(members: list[Region], summary: Statistics, gpu: int | None) -> Region:
+    spreads = {key: spread for key, spread in summary.metrics.items() if key != "calls"}
+    region = Region(summary.name, gpu, sum(m.calls for m in members), kernel_of=summary.kernel_of)
+    region.open_calls = sum(member.open_calls for member in members)
+    region.processes = sum(member.processes for member in members)
+    region.metrics = {key: spread.sum or spread.mean for key, spread in spreads.items()}
+    for counter, model in members[0].events.items():
+        values = [member.events.get(counter, ABSENT) for member in members]
+        joined = total(values) if adds_up(counter) else mean(values)
+        region.events[counter] = joined.named(model.label, model.unit)
+    return region
+
+
+def _groups(results: Sequence[Result]) -> list[GroupInfo]:
+    found: dict[str, GroupInfo] = {}
+    for group in (group for result in results for group in result.groups):
+        if len(group.metrics) >= len(found.setdefault(group.name, group).metrics):
+            found[group.name] = group
+    return list(found.values())
+
+
+def _warnings(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
+    said: dict[str, list[int]] = defaultdict(list)
+    for result, own in zip(results, ranks, strict=True):
+        for warning in result.warnings:
+            if not warning.startswith(MISSING):
+                said[warning] += own
+    warnings = [f"{spell_ranks(sorted(by))}: {warning}" for warning, by in said.items()]
+    if len({result.command[0] for result in results if result.command}) > 1:
+        warnings.append("these results are of different programs. Check the list of files.")
+    return warnings
+
+
+def merge(results: Sequence[Result]) -> Result:
+    """Results that are not distinct ranks of a job are numbered in the order given."""
+    ranked = are_ranks_of_a_job(results)
+    results = sorted(results, key=lambda result: result.ranks) if ranked else results
+    ranks = [result.ranks if ranked else [index] for index, result in enumerate(results)]
+    members = []
+    for result, own in zip(results, ranks, strict=True):
+        members += (result.per_rank if ranked else []) or [
+            replace(region, rank=own[0], host=result.host) for region in result.regions
+        ]
+    first = results[0]
+    gpus = list({gpu.uuid: gpu for result in results for gpu in result.gpus}.values())
+    merged = Result(
+        groups=_groups(results),
+        gpus=gpus,
+        command=first.command,
+        exit_status=next((r.exit_status for r in results if r.exit_status), first.exit_status),
+        replay=all(result.replay for result in results),
+        host=", ".join(dict.fromkeys(result.host for result in results)),
+        started=min(result.started for result in results),
+        versions=first.versions,
+        ranks=sorted(rank for own in ranks for rank in own),
+        job_size=max(result.job_size or 0 for result in results) or None if ranked else None,
+        per_rank=members,
+        merged=True,
+    )
+    merged.statistics = statistics(members, merged.groups)
+    gpu = gpus[0].index if len(gpus) == 1 else None
+    for own_members, summary in zip(by_name(members).values(), merged.statistics, strict=True):
+        on_gpu = any(member.gpu is not None for member in own_members)
+        merged.regions.append(_together(own_members, summary, gpu if on_gpu else None))
+    merged.warnings = _warnings(results, ranks) + missing_ranks(merged)
+    return merged

@@ -1,0 +1,99 @@
+"""Sum, minimum, maximum, mean and imbalance of each region, over ranks and GPUs."""
+
+import operator
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from perfctr.ranks.sharing import distinct_share
+from perfctr.result import GroupInfo, Region, Spread, Statistics
+from perfctr.value import Value, combine, estimated, exact, total, unavailable
+
+ABSENT = unavailable("a rank or GPU did not measure this group")
+EVEN = "the mean is 0"
+# For results that do not list their totals.
+TOTAL_UNITS = {"s", "B", "J", "W", "flop", "op", "B/s", "flop/s"}
+
+
+def by_name(regions: Iterable[Region]) -> dict[tuple[str, str | None], list[Region]]:
+    found = defaultdict(list)
+    for region in regions:
+        found[region.name, region.kernel_of].append(region)
+    return found
+
+
+def _adds_up(key: str, unit: str, groups: Sequence[GroupInfo]) -> bool:
+    for group in groups:
+        if key in group.metrics and group.totals is not None:
+            return key in group.totals
+    return unit in TOTAL_UNITS and "_per_" not in key
+
+
+def mean(values: list[Value]) -> Value:
+    return combine(operator.truediv, total(values), exact(len(values)))
+
+
+def _sum_by_card(members: list[Region], values: list[Value], is_power: bool) -> Value:
+    cards = defaultdict(list)
+    for index, member in enumerate(members):
+        cards[member.presence.card if member.presence else index].append(index)
+    sums = []
+    for indices in cards.values():
+        own = [values[index] for index in indices]
+        apart = total(own)
+        if len(own) == 1 or apart.value is None:
+            sums.append(apart)
+        elif is_power:
+            sums.append(mean(own))
+        else:
+            present = [p for index in indices if (p := members[index].presence)]
+            least = max(value.value or 0 for value in own)
+            joules = max(apart.value * distinct_share(present), least)
+            whole = all(p.whole for p in present)
+            doubt = 0 if whole else max(joules - least, apart.value - joules)
+            sums.append(estimated(joules, (apart.error or 0) + doubt))
+    return total(sums)
+
+
+def _spread(members: list[Region], values: list[Value], adds_up: bool) -> Spread:
+    """The sum needs every member. The rest is over those that have a value."""
+    model = next(value for value in values if value is not ABSENT)
+    known = [value for value in values if value.value is not None]
+    whole = None
+    if adds_up:
+        sensed = model.unit in ("J", "W")
+        whole = _sum_by_card(members, values, model.unit == "W") if sensed else total(values)
+    low = high = middle = imbalance = model
+    if known:
+        low, high = (pick(known, key=lambda value: value.value or 0) for pick in (min, max))
+        middle = mean(known)
+        imbalance = unavailable(EVEN)
+        if middle.value:
+            imbalance = combine(lambda most, usual: 100 * (most / usual - 1), high, middle)
+    missing = next((value.reason for value in values if value.value is None), None)
+
+    def named(value: Value) -> Value:
+        return replace(value, label=model.label, unit=model.unit)
+
+    return Spread(
+        count=len(known),
+        min=named(low),
+        max=named(high),
+        mean=named(middle),
+        imbalance=imbalance.named(model.label, "%"),
+        sum=whole and named(whole),
+        reason=missing,
+    )
+
+
+def statistics(regions: Iterable[Region], groups: Sequence[GroupInfo]) -> list[Statistics]:
+    found = []
+    for (name, kernel_of), members in by_name(regions).items():
+        calls = [Value(member.calls, label="Calls") for member in members]
+        spreads = {"calls": _spread(members, calls, True)}
+        for key in dict.fromkeys(key for member in members for key in member.metrics):
+            values = [member.metrics.get(key, ABSENT) for member in members]
+            unit = next(value.unit for value in values if value is not ABSENT)
+            spreads[key] = _spread(members, values, _adds_up(key, unit, groups))
+        found.append(Statistics(name, len(members), spreads, kernel_of))
+    return found

@@ -1,0 +1,29 @@
+"""What all tables share: their look, and the numbered notes under them."""
+
+import textwrap
+
+from tabulate import tabulate
+
+from perfctr.report.text import printable
+
+TIMES = ("wall_time", "gpu_time")
+
+
+def grid(heading: list[str], *rows: list[str], alignment: list[str] | None = None) -> str:
+    alignment = alignment or ["left", *["right"] * (len(heading) - 1)]
+    return tabulate(rows, heading, "psql", colalign=alignment, disable_numparse=True)
+
+
+class Notes:
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def mark(self, reason: str | None) -> str:
+        return f" [{self._numbers.setdefault(reason, len(self._numbers) + 1)}]" if reason else ""
+
+    def lines(self) -> list[str]:
+        notes = (f"[{n}] {printable(' '.join(text.split()))}." for text, n in self._numbers.items())
+        return [
+            textwrap.fill(note, 100, subsequent_indent="    ", break_on_hyphens=False)
+            for note in notes
+        ]

@@ -1,0 +1,25 @@
+"""A region's statistics over ranks or GPUs."""
+
+from perfctr.report.grid import Notes, grid
+from perfctr.report.text import brief, printable
+from perfctr.result import Statistics
+
+
+def render(summary: Statistics, members: str) -> str:
+    notes, rows = Notes(), []
+    for key, spread in summary.metrics.items():
+        label = printable(spread.mean.label or key)
+        if 0 < spread.count < summary.members:
+            label += f", {spread.count} of {summary.members}"
+        cells = [brief(v) if v else "" for v in (spread.sum, spread.min, spread.max, spread.mean)]
+        imbalance = spread.imbalance.value
+        rows.append(
+            [
+                label + notes.mark(spread.reason or spread.mean.reason),
+                *cells,
+                "" if imbalance is None else f"{imbalance:.1f} %",
+            ]
+        )
+    title = f"Region {printable(summary.name)}, over {summary.members} {members}"
+    table = grid(["Metric", "Sum", "Min", "Max", "Mean", "Imbalance"], *rows)
+    return "\n".join([title, table, *notes.lines()])
