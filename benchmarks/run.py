@@ -1,6 +1,6 @@
 """Runs programs bare, under perfctr and under ncu, and prints the table of docs/overhead.md.
 
-Needs a GPU, nvcc, ncu and PyTorch, and takes about eight minutes. Name sections to run only those.
+Needs a GPU, nvcc, ncu and PyTorch, and takes about ten minutes. Name sections to run only those.
 """
 
 import argparse
@@ -17,6 +17,8 @@ from pathlib import Path
 from typing import Any
 
 import perfctr
+from perfctr.groups.library import find_groups
+from perfctr.run.plan import Request, make_plan
 
 HERE = Path(__file__).resolve().parent
 PERFCTR = [sys.executable, "-m", "perfctr"]
@@ -50,11 +52,13 @@ class Bench:
         subprocess.run(command, check=True)
         return target
 
-    def run(self, group: str | None, *command: object, **settings: Any) -> dict[str, Any]:
+    def run(
+        self, group: str | None, *command: object, marked: bool = True, **settings: Any
+    ) -> dict[str, Any]:
         if not group:
             return timed(*command)
         output = self.folder / "result.json"
-        answer = timed(*PERFCTR, "-g", group, "-m", "-o", output, *command, **settings)
+        answer = timed(*PERFCTR, "-g", group, *["-m"] * marked, "-o", output, *command, **settings)
         return {**answer, "result": perfctr.load(output)}
 
     def markers(self) -> Iterator[Row]:
@@ -81,15 +85,23 @@ class Bench:
             yield what, f"{slowdown:+.2%}", LIMITS.get(group, "2%")
 
     def training(self) -> Iterator[Row]:
+        """The card warms up at its power limit, so it runs bare both before and after."""
         script = [sys.executable, HERE / "transformer.py"]
-        steps = round(self.seconds * 20 / timed(*script, 20)["seconds"])
-        bare = timed(*script, steps)["seconds"]
-        for group in self.groups:
-            run = self.run(group, *script, steps)
-            what = (
-                f"Slowdown, {bare:.0f} s of PyTorch in {bare / steps * 1e3:.0f} ms steps, {group}"
+        steps = round(self.seconds * 100 / timed(*script, 100)["seconds"])
+        before = timed(*script, steps)["seconds"]
+        runs = {group: self.run(group, *script, steps)["seconds"] for group in self.groups}
+        unmarked = self.run("TIME", *script, steps, "none", marked=False)["seconds"]
+        after = timed(*script, steps)["seconds"]
+        bare = (before + after) / 2
+        what = f"{bare:.0f} s of PyTorch in {bare / steps * 1e3:.0f} ms steps"
+        yield f"Second bare run against the first, {what}", f"{after / before - 1:+.2%}", ""
+        for group, seconds in runs.items():
+            yield (
+                f"Slowdown, {what}, {group}",
+                f"{seconds / bare - 1:+.2%}",
+                LIMITS.get(group, "2%"),
             )
-            yield what, f"{run['seconds'] / bare - 1:+.2%}", LIMITS.get(group, "2%")
+        yield f"Slowdown, {what}, TIME of each kernel", f"{unmarked / bare - 1:+.2%}", ""
 
     def start_up(self) -> Iterator[Row]:
         def median(group: str | None, fresh: bool = False) -> float:
@@ -105,12 +117,12 @@ class Bench:
             if group in ("TIME", "ENERGY"):
                 yield f"Start-up, {group}", f"{median(group) - bare:.2f} s", "0.3 s"
                 continue
-            first, later = median(group, fresh=True) - bare, median(group) - bare
+            (passes,) = make_plan(Request([], find_groups([group]), [0])).steps[0].passes.values()
+            command = [sys.executable, HERE / "cupti_start.py", json.dumps(passes)]
+            cupti = statistics.median(timed(*command)["seconds"] for _ in range(3))
+            first, later = (median(group, fresh) - bare - cupti for fresh in (True, False))
             cost = f"{later:.2f} s ({first:.2f} s the first time)"
-            yield f"Start-up with CUPTI's own, {group}", cost, "0.5 s + CUPTI's"
-        # The program times its one call, nearly all of which is CUPTI starting the counters.
-        cupti = self.run("MEM", self.kernels, "tiny", "inside", 1)["seconds"]
-        yield "CUPTI's own start-up", f"{cupti:.2f} s", ""
+            yield f"Start-up beyond CUPTI's own {cupti:.2f} s, {group}", cost, "0.5 s"
 
     def ncu(self) -> Iterator[Row]:
         """ncu is timed on two slices of the loop, and the line through them is extended."""

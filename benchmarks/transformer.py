@@ -1,6 +1,6 @@
-"""transformer.py STEPS [around]: trains a small BF16 transformer, timing all but two warm-up steps.
+"""transformer.py STEPS [around|none]: trains a BF16 transformer, timing all but two warm-up steps.
 
-Each part of a step is a region, or with `around`, the timed loop is one.
+Each part of a step is a region. With `around` the timed loop is one, and with `none` nothing is.
 """
 
 import json
@@ -13,7 +13,7 @@ import torch
 from perfctr import marker
 
 steps, around = int(sys.argv[1]), sys.argv[2:] == ["around"]
-part = nullcontext if around else marker.region
+part = nullcontext if sys.argv[2:] else marker.region
 
 torch.manual_seed(0)
 layer = torch.nn.TransformerEncoderLayer(1024, 16, 4096, dropout=0, batch_first=True)

@@ -7,6 +7,7 @@
 #include "journal.h"
 #include "plan.h"
 #include "regions.h"
+#include "rivals.h"
 #include "session.h"
 #include "util.h"
 #include "vendor.h"
@@ -132,6 +133,7 @@ static void on_call(enum role role, const CUpti_CallbackData *call) {
         began_capture = true;
         gpus_capture_begins();
     } else if (role == WAIT) {
+        rivals_check();
         gpus_enter(call->context, NULL);
     } else if (role > END_CAPTURE) {
         CUstream stream = NULL;
@@ -216,6 +218,8 @@ void hooks_install(void) {
         journal_note(NOTE_HOOKS_FAILED, 0, result, "cuptiEnableCallback");
         cupti.Unsubscribe(subscriber);
     }
+    if (!result)
+        rivals_find();
     watching = !result;
     subscriber = result ? NULL : subscriber;
 }
@@ -242,5 +246,6 @@ void hooks_remove(void) {
     if (subscriber)
         cupti.Unsubscribe(subscriber);
     subscriber = NULL;
-    launches_under_way = 0;
+    launches_under_way = graph_flags = 0;
+    rivals_forget();
 }

@@ -38,6 +38,8 @@ enum note {
     NOTE_PEER_WAIT,
     NOTE_NOT_COMPILABLE,
     NOTE_GRAPH_SPLIT,
+    NOTE_TORCH_PROFILER,
+    NOTE_RESET_WHILE_OPEN,
 };
 
 enum span_flag {

@@ -47,6 +47,8 @@ int perfctr_marker_reset(const char *name) {
     const bool open = region && region->depth;
     if (region && !open)
         names_reset(region, name);
+    if (open)
+        journal_note_once(&region->warned, NOTE_RESET_WHILE_OPEN, region->id);
     session_leave();
     return open ? -1 : 0;
 }

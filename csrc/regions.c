@@ -3,6 +3,7 @@
 #include "gpu.h"
 #include "journal.h"
 #include "plan.h"
+#include "rivals.h"
 #include "util.h"
 
 struct regions regions;
@@ -18,6 +19,7 @@ static uint32_t thread_number(void) {
 /* Returns the marker's time, which leaves its own work outside the region. */
 static int64_t record(const struct region *region, bool start) {
     const int64_t stopped = start ? 0 : now_ns();
+    rivals_check();
     /* An innermost call always gets its own two ticks. */
     gpus_mark(start, start || !regions.started);
     const int64_t time = start ? now_ns() : stopped;
@@ -32,14 +34,14 @@ static int64_t record(const struct region *region, bool start) {
 }
 
 static void open_region(struct region *region, int64_t time) {
-    regions.set ^= region->key;
+    regions.set ^= mix(0, region->id);
     region->since = time;
     region->before = regions.innermost;
     regions.innermost = region;
 }
 
 static void close_region(struct region *region, int64_t time) {
-    regions.set ^= region->key;
+    regions.set ^= mix(0, region->id);
     region->wall += time - region->since;
     struct region **link = &regions.innermost;
     while (*link != region)

@@ -1,5 +1,3 @@
-import sys
+from perfctr.cli.main import run
 
-from perfctr.cli.main import main
-
-sys.exit(main())
+run()

@@ -1,7 +1,6 @@
 """Errors that end a command. Each message names the cause and the fix."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class PerfctrError(Exception):
@@ -30,6 +29,8 @@ class CannotStart(PerfctrError):
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest known word, with a space before it, or nothing."""
+    from difflib import get_close_matches
+
     spellings = {name.lower(): name for name in known}
     nearest = get_close_matches(word.lower(), spellings, n=1)
     return f" Did you mean {spellings[nearest[0]]}?" if nearest else ""

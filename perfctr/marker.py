@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     Function = TypeVar("Function", bound=Callable[..., Any])
 
-__all__ = ["region", "start", "stop"]
+__all__ = ["region", "reset", "start", "stop"]
 
 _MOST_KEPT = 4096
 
@@ -47,27 +47,33 @@ def _tracing_one_graph() -> bool:
     return bool(whole)
 
 
-def _record(name: object, starting: bool) -> None:
+def _call(function: str, name: object) -> int:
     library = _library  # a measure() block may be ending on another thread
-    if library is not None:
-        (library.perfctr_marker_start if starting else library.perfctr_marker_stop)(_encode(name))
+    status: int = 0 if library is None else getattr(library, function)(_encode(name))
+    return status
 
 
 # torch.compile runs the first while it traces, and splits its graph at the second.
 _tracing_one_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
-_record._torchdynamo_disable = True  # type: ignore[attr-defined]
+_call._torchdynamo_disable = True  # type: ignore[attr-defined]
 
 
 def start(name: str) -> None:
     """Begin a call of the region `name`."""
     if _measured and not _tracing_one_graph():
-        _record(name, True)
+        _call("perfctr_marker_start", name)
 
 
 def stop(name: str) -> None:
     """End the latest call of the region `name`. Any thread may do so."""
     if _measured and not _tracing_one_graph():
-        _record(name, False)
+        _call("perfctr_marker_stop", name)
+
+
+def reset(name: str) -> None:
+    """Discard the calls of the region `name` so far, as after a warm-up. It must not be open."""
+    if _measured and not _tracing_one_graph():
+        _call("perfctr_marker_reset", name)
 
 
 class _Region:
@@ -82,12 +88,12 @@ class _Region:
 
     def __enter__(self) -> _Region:
         if _measured and not _tracing_one_graph():
-            _record(self._name, True)
+            _call("perfctr_marker_start", self._name)
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
         if _measured and not _tracing_one_graph():
-            _record(self._name, False)
+            _call("perfctr_marker_stop", self._name)
 
     def __call__(self, function: Function) -> Function:
         """A call of a coroutine or generator function lasts until its body ends."""

@@ -14,11 +14,6 @@ __all__ = [
 ]
 
 
-def _call(function: str, tag: str) -> int:
-    library = marker._library
-    return 0 if library is None else int(getattr(library, function)(marker._encode(tag)))
-
-
 def gpumarkerinit() -> None:
     """Does nothing: markers need no set-up."""
 
@@ -37,16 +32,16 @@ def gpumarkerregisterregion(tag: str) -> int:
 
 
 def gpumarkerstartregion(tag: str) -> int:
-    return _call("perfctr_marker_start", tag)
+    return marker._call("perfctr_marker_start", tag)
 
 
 def gpumarkerstopregion(tag: str) -> int:
-    return _call("perfctr_marker_stop", tag)
+    return marker._call("perfctr_marker_stop", tag)
 
 
 def gpumarkerreset(tag: str) -> int:
     """Discards the region's calls so far. -1 if it is open."""
-    return _call("perfctr_marker_reset", tag)
+    return marker._call("perfctr_marker_reset", tag)
 
 
 def gpumarkergetregion(tag: str) -> tuple[int, int, list[list[float]], list[float], list[int]]:

@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from perfctr.errors import UsageError, suggestion
@@ -17,7 +18,7 @@ FORMAT = 1
 MOST_RANKS = 10**7
 
 
-@dataclass
+@dataclass(frozen=True)
 class Presence:
     """When one rank's region had work on a card. `whole` is false if earlier times are left out."""
 
@@ -26,7 +27,7 @@ class Presence:
     whole: bool
 
     def check(self) -> None:
-        if not re.fullmatch(r"[0-9 ]*", self.steps) or re.search(r"[0-9]{20}", self.steps):
+        if not re.fullmatch(r"(?:[0-9]{1,16} [0-9]{1,16}(?: (?=.)|\Z))*", self.steps):
             raise ValueError(f"'steps' cannot be {self.steps!r:.40}")
 
 
@@ -190,7 +191,15 @@ class Result:
         return tables.render(self)
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **plain(self)}, indent=1, allow_nan=False) + "\n"
+        """Each entry of `per_rank` gets one line: laying out thousands would take seconds."""
+        data = {"format": FORMAT, **plain(self)}
+        dump = partial(json.dumps, default=plain, allow_nan=False, check_circular=False)
+        lines = list(map(dump, data.pop("per_rank", [])))
+        text = dump(data, indent=1)
+        if lines:
+            entries = ",\n  ".join(lines)
+            text = text.removesuffix("\n}") + f',\n "per_rank": [\n  {entries}\n ]\n}}'
+        return text + "\n"
 
 
 def load(path: str | os.PathLike[str]) -> Result:

@@ -1,9 +1,9 @@
 """Turns dataclasses into JSON's types and back, by their annotations."""
 
-import math
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
+from math import isfinite
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -12,34 +12,36 @@ OPTIONAL = {"optional": True}  # a field's metadata: it is left out while it is 
 
 
 @cache
-def _keys(kind: type) -> list[tuple[str, bool]]:
-    return [(spec.name, spec.metadata.get("optional", False)) for spec in fields(kind)]
+def _required(kind: type) -> set[str]:
+    return {spec.name for spec in fields(kind) if not spec.metadata.get("optional")}
 
 
-def plain(item: Any) -> Any:
-    if isinstance(item, list):
-        return list(map(plain, item))
-    if isinstance(item, dict):
-        return {key: plain(each) for key, each in item.items()}
-    if not hasattr(item, "__dataclass_fields__"):
-        return item
-    data, own = {}, vars(item)
-    for key, optional in _keys(type(item)):  # type: ignore[arg-type]
-        each = own[key]
-        if type(each) in (int, float):
-            data[key] = each
-        elif each or not optional:
-            data[key] = each if type(each) is str else plain(each)
-    return data
+def plain(item: Any) -> dict[str, Any]:
+    """One dataclass's fields, for json.dumps's `default`. The number 0 is never unset."""
+    required = _required(item.__class__)
+    return {
+        key: each
+        for key, each in vars(item).items()
+        if each or key in required or type(each) in (int, float)
+    }
 
 
 def _checked(*types: type) -> Reader:
     def read(item: Any) -> Any:
-        if type(item) not in types or (type(item) is float and not math.isfinite(item)):
+        if type(item) not in types or (type(item) is float and not isfinite(item)):
             raise TypeError(f"cannot be {item!r:.40}")
         return item
 
     return read
+
+
+def _scalar_types(hint: Any) -> set[type]:
+    """The JSON types that stand for themselves."""
+    if get_origin(hint) in (Union, UnionType):
+        return {kind for argument in get_args(hint) for kind in _scalar_types(argument)}
+    if hint is float or get_origin(hint) is Literal:
+        return {int, float} if hint is float else {str}
+    return {hint} if hint in (int, str, bool, type(None)) else set()
 
 
 def _dataclass_reader(kind: type) -> Reader:
@@ -47,24 +49,29 @@ def _dataclass_reader(kind: type) -> Reader:
 
     A class with rules of its own has a `check` method.
     """
-    readers = {key: reader(hint) for key, hint in get_type_hints(kind).items()}
+    hints = get_type_hints(kind)
+    readers = {key: reader(hint) for key, hint in hints.items()}
+    scalars = {key: _scalar_types(hint) for key, hint in hints.items()}
+    check = getattr(kind, "check", None)
 
     def read(data: Any) -> Any:
-        if not isinstance(data, dict):
+        if type(data) is not dict:
             raise ValueError(f"expected an object, found {data!r:.40}")
         known = {}
-        for key, item in data.items():
-            try:
-                if key in readers:
-                    known[key] = readers[key](item)
-            except TypeError as error:
-                raise ValueError(f"'{key}' {error}") from None
+        try:
+            for key, item in data.items():
+                types = scalars.get(key)
+                if types is not None:
+                    sound = type(item) in types and (type(item) is not float or isfinite(item))
+                    known[key] = item if sound else readers[key](item)
+        except TypeError as error:
+            raise ValueError(f"'{key}' {error}") from None
         try:
             made = kind(**known)
         except TypeError as error:
             raise ValueError(str(error)) from None
-        if hasattr(made, "check"):
-            made.check()
+        if check:
+            check(made)
         return made
 
     return read

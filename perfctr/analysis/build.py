@@ -122,7 +122,7 @@ class _Builder:
         runs = {key: [run.get(key, []) for run in self.runs.steps] for key in self.first}
         statuses = [shell_status(status) for status in manifest.statuses]
         result = Result(
-            regions=_in_order([self.region(key, runs[key], True) for key in runs]),
+            regions=_in_order([self.region(key, runs[key]) for key in runs]),
             groups=list(self.evaluator.infos.values()),
             gpus=sorted(self.gpus.values(), key=lambda gpu: gpu.index),
             command=manifest.command,
@@ -147,9 +147,7 @@ class _Builder:
         for key, found in runs.items() if len(result.ranks) > 1 else ():
             for rank in sorted({r.rank for r in found[0] if r.rank is not None}):
                 share = [[reading for reading in run if reading.rank == rank] for run in found]
-                region = self.region(key, share, False)
-                region.rank, region.host = rank, result.host
-                result.per_rank.append(region)
+                result.per_rank.append(self.region(key, share, rank))
         result.per_rank = _in_order(result.per_rank)
         result.statistics = statistics(result.per_rank, result.groups)
         # A launcher that is itself one of several ranks is not meant to see the others.
@@ -194,7 +192,8 @@ class _Builder:
         longest = max(readings, key=lambda reading: reading.elapsed)
         return combine(operator.add, longest.wall_time, exact(manifest.seconds - longest.elapsed))
 
-    def region(self, key: Key, runs: list[list[Reading]], of_all_ranks: bool) -> Region:
+    def region(self, key: Key, runs: list[list[Reading]], rank: int | None = None) -> Region:
+        """Of all processes, or of one rank's."""
         readings = runs[0]
         finished = [reading for reading in readings if reading.calls] or readings
         inside_marked = key.within is not None and not readings[0].of_whole_run
@@ -205,17 +204,19 @@ class _Builder:
             open_calls=sum(reading.open_calls for reading in readings),
             processes=len(readings),
             kernel_of=key.within,
+            rank=rank,
+            host="" if rank is None else self.manifest.host,
         )
         gpu_time = total([reading.gpu_time for reading in finished])
         built_in = {
             "calls": exact(region.calls),
-            "wall_time": self.wall_time(key, finished, of_all_ranks),
+            "wall_time": self.wall_time(key, finished, rank is None),
             "gpu_time": gpu_time,
         }
         if card := self.cards.get(key.uuid or ""):
-            built_in |= card.values(key, readings, gpu_time)
-            if not of_all_ranks or len(self.runs.ranks) == 1:  # it is one rank's
-                region.presence = card.presence(readings)
+            built_in |= card.values(key, rank, readings, gpu_time)
+            if rank is not None or len(self.runs.ranks) == 1:  # it is one rank's
+                region.presence = card.presence(key, rank)
         else:
             built_in |= dict.fromkeys(SENSOR_NAMES, gpu_time)
         chips = self.manifest.chips

@@ -29,17 +29,25 @@ class CardRegions:
     """
 
     def __init__(self, log: CardLog, names: set[str], regions: Run) -> None:
-        self._regions = regions
-        self._times = {key: _union(readings) for key, readings in regions.items()}
+        self._times: dict[tuple[Key, int | None], tuple[Array, Array]] = {}
+        for key, readings in regions.items():
+            self._times[key, None] = _union(readings)
+            ranks = {reading.rank for reading in readings}
+            for rank in ranks - {None} if len(ranks) > 1 else ():
+                self._times[key, rank] = _union([r for r in readings if r.rank == rank])
         self.sensors = Sensors(log, names, list(self._times.values()))
 
-    def presence(self, readings: list[Reading]) -> Presence:
-        starts, ends = _union(readings)
-        return presence(self.sensors.log.uuid, starts, ends)
+    def _of(self, key: Key, rank: int | None) -> tuple[Array, Array]:
+        return self._times.get((key, rank)) or self._times[key, None]
 
-    def values(self, key: Key, readings: list[Reading], gpu_time: Value) -> dict[str, Value]:
-        """For all of the region's readings, or for one rank's."""
-        starts, ends = self._times[key] if readings is self._regions[key] else _union(readings)
+    def presence(self, key: Key, rank: int | None) -> Presence:
+        return presence(self.sensors.log.uuid, *self._of(key, rank))
+
+    def values(
+        self, key: Key, rank: int | None, readings: list[Reading], gpu_time: Value
+    ) -> dict[str, Value]:
+        """For that rank's readings, or with None for all."""
+        starts, ends = self._of(key, rank)
         seconds = sum(float((r.times[1] - r.times[0]).sum()) for r in readings)
         if gpu_time.value == 0:
             return dict.fromkeys(SENSOR_NAMES, unavailable(NO_TIME)) | {"energy": gpu_time}

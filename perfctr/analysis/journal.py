@@ -51,6 +51,8 @@ class Topic(IntEnum):
     PEER_WAIT = 16
     NOT_COMPILABLE = 17
     GRAPH_SPLIT = 18
+    TORCH_PROFILER = 19
+    RESET_WHILE_OPEN = 20
 
 
 @dataclass

@@ -9,6 +9,7 @@ from perfctr.analysis.calls import Calls
 from perfctr.analysis.journal import Journal, Note, Topic
 from perfctr.analysis.sensors import Sensors
 from perfctr.errors import suggestion
+from perfctr.ranks.sharing import SHARED
 from perfctr.run.selection import Selection, matches
 
 FAILURES = {
@@ -16,6 +17,10 @@ FAILURES = {
     Topic.CLOCK_FAILED: "GPU time was lost",
     Topic.COUNTERS_FAILED: "cannot read GPU counters",
     Topic.PAUSES_FAILED: "the pauses stopped",
+}
+MISUSES = {
+    Topic.UNMATCHED_STOP: "a stop came with no start, and was ignored. Check the spelling.",
+    Topic.RESET_WHILE_OPEN: "a reset came while it was open, and was ignored. Stop it first.",
 }
 MISHAPS = {
     Topic.NO_NAME: "a marker with a null or empty name was ignored. Give every region a name.",
@@ -35,6 +40,10 @@ MISHAPS = {
     Topic.GRAPH_SPLIT: (
         "markers inside torch.compile split its graph while they are measured, and a function "
         "with a `with` marker runs uncompiled. Put them around the compiled call to avoid that."
+    ),
+    Topic.TORCH_PROFILER: (
+        "torch.profiler ran beside perfctr. CUPTI serves one tool at a time, so the trace has no "
+        "GPU activity, and perfctr's times include the profiler's cost. Run the two apart."
     ),
     Topic.PEER_WAIT: (
         "a kernel that waits for a peer kept counting from starting. Each attempt held the program "
@@ -60,9 +69,9 @@ def about_process(journal: Journal, calls: Calls, describe: Callable[[Note], str
             f"a journal could not grow ({os.strerror(journal.error)}), so later calls are missing. "
             "Set TMPDIR to a folder with room."
         )
-    unmatched = [n.code for n in journal.notes if n.topic == Topic.UNMATCHED_STOP]
-    if names := [journal.names.get(region, "") for region in unmatched]:
-        yield f"{listing(names)}: a stop came with no start, and was ignored. Check the spelling."
+    for topic, problem in MISUSES.items():
+        if names := [journal.names.get(n.code, "") for n in journal.notes if n.topic == topic]:
+            yield f"{listing(names)}: {problem}"
     for note in journal.notes:
         if note.topic in MISHAPS:
             yield MISHAPS[Topic(note.topic)].format(note.code)
@@ -118,10 +127,7 @@ def unmatched_patterns(patterns: list[str], names: Collection[str]) -> Iterator[
 
 def about_sharing(index: int, lives: list[tuple[int, int]]) -> Iterator[str]:
     if any(later[0] < earlier[1] for earlier, later in itertools.pairwise(sorted(lives))):
-        yield (
-            f"GPU {index}: several processes had it at once. Their GPU times, and counts of DRAM, "
-            "L2 and link traffic, can include each other's work."
-        )
+        yield f"GPU {index}: {SHARED}"
 
 
 def killed(status: int) -> str:

@@ -1,15 +1,11 @@
 """perfctr's own output. Results go to stdout, and everything else to stderr."""
 
-import argparse
 import contextlib
 import os
 import sys
 
 from perfctr.errors import CannotMeasure
-from perfctr.ranks.statistics import statistics
-from perfctr.report import files
 from perfctr.report.text import printable
-from perfctr.result import Result
 
 
 def say(message: str) -> None:
@@ -31,16 +27,3 @@ def show(text: str) -> bool:
             raise CannotMeasure(f"cannot write to standard output: {error.strerror}.") from error
         return False
     return True
-
-
-def deliver(result: Result, options: argparse.Namespace) -> None:
-    """With -o, stdout is left to the program, unless -O asks for it."""
-    outputs, as_csv = options.output, options.csv
-    if options.stats and not result.statistics:
-        result.statistics = statistics(result.regions, result.groups)
-    for path in outputs:
-        files.write(result, path)
-    if as_csv or not outputs:
-        show(files.render(result, ".csv" if as_csv else ".txt"))
-    for warning in result.warnings:
-        say(warning)

@@ -1,7 +1,10 @@
 """Chooses the command, and turns errors into messages and exit statuses."""
 
+import contextlib
+import os
 import sys
 from importlib import import_module
+from typing import NoReturn
 
 from perfctr.cli.console import say
 from perfctr.cli.options import parse_options
@@ -29,3 +32,12 @@ def main() -> int:
         return error.status
     except KeyboardInterrupt:
         return 130
+
+
+def run() -> NoReturn:
+    """Exits without tearing down NumPy and NVIDIA's libraries, which takes some 40 ms."""
+    status = main()
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(status)

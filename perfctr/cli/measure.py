@@ -5,9 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
-from perfctr.cli.console import deliver, say
-from perfctr.diagnose.explain import explain, refusal
-from perfctr.diagnose.facts import gather
+from perfctr.cli.console import say
 from perfctr.errors import CannotMeasure, PerfctrError
 from perfctr.groups.library import find_groups
 from perfctr.report.files import check_output, write
@@ -21,19 +19,22 @@ from perfctr.run.selection import Selection
 
 def _confirm_permission(plan: Plan) -> None:
     """Where a refusal looks likely, find out before the program starts."""
+    from perfctr.diagnose.facts import gather
+
     facts = gather()
-    if not plan.request.needs_counters or not (facts.denied or facts.gvisor or facts.wsl):
+    if not (facts.denied or facts.gvisor or facts.wsl):
         return
     from perfctr.diagnose.selftest import run_selftest
 
     gpu = plan.survey.gpus[(plan.request.gpus or [0])[0]]
     failure = run_selftest(plan.libraries, plan.survey, gpu).failure
     if failure and not (failure.busy and find_rank()):
-        raise refusal(plan.request.groups, explain(failure, plan.libraries, plan.survey))
+        raise plan.refusal(failure)
 
 
 def _report(plan: Plan, folder: RunFolder, options: argparse.Namespace) -> int:
     from perfctr.analysis.build import build_result
+    from perfctr.cli.deliver import deliver
 
     outcome = build_result(folder, plan.explain)
     deliver(outcome.result, options)
@@ -83,8 +84,9 @@ def main(options: argparse.Namespace) -> int:
     for path in options.output:
         check_output(path)
     check_program(request.command[0])
-    plan = make_plan(request)
-    _confirm_permission(plan)
+    plan = make_plan(request, may_fork=True)
+    if request.needs_counters:
+        _confirm_permission(plan)
     _announce(plan, options)
 
     folder = RunFolder.create(plan)

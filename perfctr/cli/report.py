@@ -1,9 +1,11 @@
 """perfctr report FILE..."""
 
+import gc
 import os
 from pathlib import Path
 
-from perfctr.cli.console import deliver, show
+from perfctr.cli.console import show
+from perfctr.cli.deliver import deliver
 from perfctr.cli.options import Parser
 from perfctr.errors import UsageError
 from perfctr.ranks.merge import are_ranks_of_a_job, merge
@@ -33,6 +35,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_intermixed_args(arguments)
     for path in options.output:
         check_output(path)
+    gc.disable()  # a thousand results are millions of objects, with no cycles to look for
     results = list(map(_open, options.files))
     asked = options.output or options.csv or options.stats
     if len(results) > 1 and (asked or are_ranks_of_a_job(results)):

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from perfctr.cli.stream import Stream
 from perfctr.errors import CannotMeasure
 from perfctr.groups.library import find_groups
-from perfctr.ranks.statistics import statistics
 from perfctr.report import files
 from perfctr.run.process import (
     FORWARDED,
@@ -54,7 +53,10 @@ def main(options: argparse.Namespace) -> int:
     result = watch.result()
     result.command = options.command
     result.exit_status = None if status is None else shell_status(status)
-    result.statistics = statistics(result.regions, result.groups) if options.stats else []
+    if options.stats:
+        from perfctr.ranks.statistics import statistics
+
+        result.statistics = statistics(result.regions, result.groups)
     output.finish(result)
     failed = CannotMeasure.status if watch.failures or output.problems else 0
     return result.exit_status or failed

@@ -198,7 +198,7 @@ def _company(e: Evidence) -> Iterator[Cause]:
         yield Cause(
             "other_tool",
             f"another tool{tool} is attached to the program",
-            "Run without ncu, nsys, cuda-gdb or any other profiler, and "
+            "Run without ncu, nsys, cuda-gdb, torch.profiler or any other profiler, and "
             "`unset CUDA_INJECTION64_PATH`.",
             False,
         )

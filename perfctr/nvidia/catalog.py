@@ -42,22 +42,32 @@ class Fit:
 
 
 def survey(libraries: Libraries, with_counters: bool = True) -> Survey:
+    from concurrent.futures import ThreadPoolExecutor
+
     found = Survey()
     try:
         if not libraries.driver.path:
             raise VendorError("libcuda.so.1")
-        found.gpus = Driver(libraries.driver.path).gpus()
-        if with_counters:
-            _survey_counters(libraries, found)
+        with ThreadPoolExecutor(1) as other:  # each of these takes over 100 ms
+            gpus = other.submit(lambda path: Driver(path).gpus(), libraries.driver.path)
+            try:
+                cupti = _load_cupti(libraries) if with_counters else None
+            finally:
+                found.gpus = gpus.result()
+        if cupti:
+            _survey_counters(cupti, found)
     except VendorError as failure:
         found.failure = failure
     return found
 
 
-def _survey_counters(libraries: Libraries, found: Survey) -> None:
+def _load_cupti(libraries: Libraries) -> Cupti:
     if not libraries.cupti.path:
         raise VendorError("libcupti")
-    cupti = Cupti(libraries.cupti.path)
+    return Cupti(libraries.cupti.path)
+
+
+def _survey_counters(cupti: Cupti, found: Survey) -> None:
     found.cupti_version = cupti.version()
     if not hasattr(cupti.library, "cuptiRangeProfilerEnable"):
         raise VendorError("cuptiRangeProfilerEnable", NOT_IMPLEMENTED)

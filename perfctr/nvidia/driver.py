@@ -1,7 +1,6 @@
 """The few driver calls that the launcher's child processes make."""
 
 import ctypes
-import uuid
 from dataclasses import dataclass
 
 from perfctr.nvidia.failure import VendorError
@@ -20,7 +19,8 @@ class Gpu:
 
 
 def uuid_text(raw: bytes) -> str:
-    return f"GPU-{uuid.UUID(bytes=raw)}"
+    parts = (raw[:4], raw[4:6], raw[6:8], raw[8:10], raw[10:])
+    return "-".join(["GPU", *(part.hex() for part in parts)])
 
 
 class Driver:

@@ -1,10 +1,11 @@
 """Runs a function in a child process, so that a vendor library cannot crash or hang the launcher,
 and so that the launcher never initialises CUDA."""
 
+import fcntl
 import os
 import pickle
+import select
 import signal
-import subprocess
 import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -23,7 +24,35 @@ def python_command(module: str, function: str) -> list[str]:
     return [sys.executable, "-c", code]
 
 
+def _timed_out() -> VendorError:
+    return VendorError("NVIDIA's libraries", detail=f"no answer in {TIMEOUT:.0f} s")
+
+
+def _unpack(answer: bytes, status: int, errors: str) -> Any:
+    if status < 0:
+        raise VendorError("NVIDIA's libraries", detail=f"crashed ({signal.strsignal(-status)})")
+    if status or not answer:
+        raise PerfctrError(f"a helper process failed:\n{errors}")
+    found = pickle.loads(answer)
+    if isinstance(found, Exception):
+        raise found
+    return found
+
+
+def _answer(function: Callable[..., Any], arguments: tuple[Any, ...]) -> bytes:
+    try:
+        return pickle.dumps(function(*arguments))
+    except (PerfctrError, VendorError) as error:
+        return pickle.dumps(error)
+    except Exception:
+        import traceback
+
+        return pickle.dumps(PerfctrError(f"a helper process failed:\n{traceback.format_exc()}"))
+
+
 def isolated(function: Callable[..., T], *arguments: Any) -> T:
+    import subprocess
+
     try:
         child = subprocess.run(
             python_command(__name__, "serve"),
@@ -32,25 +61,42 @@ def isolated(function: Callable[..., T], *arguments: Any) -> T:
             timeout=TIMEOUT,
         )
     except subprocess.TimeoutExpired:
-        raise VendorError("NVIDIA's libraries", detail=f"no answer in {TIMEOUT:.0f} s") from None
-    if child.returncode < 0:
-        crash = signal.strsignal(-child.returncode)
-        raise VendorError("NVIDIA's libraries", detail=f"crashed ({crash})")
-    if child.returncode or not child.stdout:
-        raise PerfctrError(f"a helper process failed:\n{child.stderr.decode(errors='replace')}")
-    answer: T | Exception = pickle.loads(child.stdout)
-    if isinstance(answer, Exception):
-        raise answer
+        raise _timed_out() from None
+    answer: T = _unpack(child.stdout, child.returncode, child.stderr.decode(errors="replace"))
     return answer
 
 
 def serve() -> None:
     with os.fdopen(os.dup(1), "wb") as answers:
         os.dup2(2, 1)  # whatever the libraries print must not mix with the answer
-        function, arguments = pickle.load(sys.stdin.buffer)
-        try:
-            answer = function(*arguments)
-        except (PerfctrError, VendorError) as error:
-            answer = error
-        pickle.dump(answer, answers)
+        answers.write(_answer(*pickle.load(sys.stdin.buffer)))
     os._exit(0)
+
+
+def forked(function: Callable[..., T], *arguments: Any) -> T:
+    """A faster `isolated`, for a process that has one thread and has not started CUDA.
+
+    A child that has answered is left to exit in its own time, which takes the driver a while.
+    """
+    reading, writing = os.pipe()
+    if not (pid := os.fork()):
+        try:
+            pipe = os.fdopen(fcntl.fcntl(writing, fcntl.F_DUPFD_CLOEXEC, 3), "wb")
+            os.close(writing)
+            for stream in (1, 2):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+            with pipe:
+                pipe.write(_answer(function, arguments))
+        finally:
+            os._exit(0)
+    os.close(writing)
+    with os.fdopen(reading, "rb") as answers:
+        waiting = select.poll()
+        waiting.register(answers)
+        if not waiting.poll(TIMEOUT * 1e3):
+            os.kill(pid, signal.SIGKILL)
+            raise _timed_out()
+        data = answers.read()
+    status = 0 if data else os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    answer: T = _unpack(data, status, "it gave no answer.")
+    return answer

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import platform
 import re
 import shutil
 import sys
@@ -18,7 +17,7 @@ DRIVER_FOLDERS = (
     "/usr/lib/wsl/lib",
     "/run/opengl-driver/lib",
     "/.singularity.d/libs",
-    f"/usr/lib/{platform.machine()}-linux-gnu",
+    f"/usr/lib/{os.uname().machine}-linux-gnu",
     "/usr/lib64",
 )
 WHEEL_FOLDERS = ("nvidia/cu[0-9]*/lib", "nvidia/cuda_cupti/lib")

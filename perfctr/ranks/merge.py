@@ -1,10 +1,12 @@
 """Makes one result of those of several ranks."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from perfctr.errors import UsageError
 from perfctr.groups.counters import adds_up
+from perfctr.ranks.sharing import SHARED
 from perfctr.ranks.statistics import ABSENT, by_name, mean, statistics
 from perfctr.result import GroupInfo, Region, Result, Statistics
 from perfctr.value import total
@@ -74,8 +76,17 @@ def _warnings(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
     return warnings
 
 
+def _sharing(results: Sequence[Result]) -> list[str]:
+    users = Counter(gpu.uuid for result in results for gpu in result.gpus)
+    sharing = [r for r in results if any(users[gpu.uuid] > 1 for gpu in r.gpus)]
+    ranks = sorted(rank for result in sharing for rank in result.ranks)
+    return [f"{spell_ranks(ranks)} shared a GPU, so {SHARED}"] if ranks else []
+
+
 def merge(results: Sequence[Result]) -> Result:
     """Results that are not distinct ranks of a job are numbered in the order given."""
+    if not results:
+        raise UsageError("there is no result to merge. Check the list of files.")
     ranked = are_ranks_of_a_job(results)
     results = sorted(results, key=lambda result: result.ranks) if ranked else results
     ranks = [result.ranks if ranked else [index] for index, result in enumerate(results)]
@@ -106,4 +117,5 @@ def merge(results: Sequence[Result]) -> Result:
         on_gpu = any(member.gpu is not None for member in own_members)
         merged.regions.append(_together(own_members, summary, gpu if on_gpu else None))
     merged.warnings = _warnings(results, ranks) + missing_ranks(merged)
+    merged.warnings += _sharing(results) if ranked else []
     return merged

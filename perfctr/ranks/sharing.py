@@ -1,13 +1,19 @@
 """Ranks on one card each see the whole card's power, so the moments that they share count once."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from perfctr.result import Presence
 
 MOST_STRETCHES = 500
-Stretch = tuple[int, int]
+SHARED = (
+    "several processes had it at once. Their GPU times, shares of peak, and counts of DRAM, L2 and "
+    "link traffic can include each other's work."
+)
 
 
 def presence(card: str, starts: Any, ends: Any) -> Presence:
@@ -18,27 +24,22 @@ def presence(card: str, starts: Any, ends: Any) -> Presence:
     return Presence(card, steps, len(starts) <= MOST_STRETCHES)
 
 
-def _stretches(present: Presence) -> list[Stretch]:
-    edges = list(itertools.accumulate(map(int, present.steps.split())))
-    return list(zip(edges[::2], edges[1::2], strict=False))
+def _length(edges: Sequence[Any], since: int) -> int:
+    """Of the union of stretches, from `since` on. Each array has starts and ends in turn."""
+    pairs = np.maximum(np.concatenate(edges), since).reshape(-1, 2)
+    pairs.sort(axis=0)
+    starts, ends = pairs.T
+    return int(ends.sum() - starts[:1].sum() - np.maximum(starts[1:], ends[:-1]).sum())
 
 
-def _length(stretches: Iterable[Stretch], reach: int) -> int:
-    """Of their union, from `reach` on."""
-    length = 0
-    for start, end in sorted(stretches):
-        length += max(end - max(start, reach), 0)
-        reach = max(reach, end)
-    return length
-
-
-def distinct_share(ranks: Sequence[Presence]) -> float:
+@lru_cache(maxsize=4096)  # a region's metrics ask in turn
+def distinct_share(*ranks: Presence) -> float:
     """The time in which any of them was at work, over the sum of their times.
 
     It is taken from the end of the run, as far back as all of them have kept their stretches.
     """
-    stretches = [_stretches(rank) for rank in ranks]
-    cut = [own[0][0] for own, rank in zip(stretches, ranks, strict=True) if own and not rank.whole]
+    edges = [np.fromstring(rank.steps, np.int64, sep=" ").cumsum() for rank in ranks]
+    cut = [own[0] for own, rank in zip(edges, ranks, strict=True) if len(own) and not rank.whole]
     since = max(cut, default=0)
-    apart = sum(_length(own, since) for own in stretches)
-    return _length(itertools.chain(*stretches), since) / apart if apart else 1
+    apart = sum(_length([own], since) for own in edges)
+    return _length(edges, since) / apart if apart else 1

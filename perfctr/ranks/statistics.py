@@ -48,7 +48,7 @@ def _sum_by_card(members: list[Region], values: list[Value], is_power: bool) -> 
         else:
             present = [p for index in indices if (p := members[index].presence)]
             least = max(value.value or 0 for value in own)
-            joules = max(apart.value * distinct_share(present), least)
+            joules = max(apart.value * distinct_share(*present), least)
             whole = all(p.whole for p in present)
             doubt = 0 if whole else max(joules - least, apart.value - joules)
             sums.append(estimated(joules, (apart.error or 0) + doubt))

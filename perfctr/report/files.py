@@ -1,12 +1,16 @@
 """Writes a result to a file, in the format that its suffix names."""
 
+from __future__ import annotations
+
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from perfctr.errors import CannotMeasure, UsageError
-from perfctr.report.rows import RowFormat
 from perfctr.report.text import printable
-from perfctr.result import Result
+
+if TYPE_CHECKING:  # `check_output` runs before the program, which should not wait for imports
+    from perfctr.result import Result
 
 SUFFIXES = (".json", ".csv", ".txt")
 
@@ -14,6 +18,8 @@ SUFFIXES = (".json", ".csv", ".txt")
 def render(result: Result, suffix: str) -> str:
     if suffix == ".json":
         return result.to_json()
+    from perfctr.report.rows import RowFormat
+
     rows = RowFormat(suffix == ".csv").render(result.timeline)
     if suffix == ".csv":
         from perfctr.report import csv

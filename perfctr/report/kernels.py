@@ -1,13 +1,14 @@
 """A region's kernels, a row for each: their times, then each group's metrics."""
 
 import re
+import textwrap
 
 from perfctr.report.grid import TIMES, Notes, grid
 from perfctr.report.text import brief, printable
 from perfctr.result import GroupInfo, Region
 
 MOST_KERNELS = 20
-WIDTH, LONG_NAME, SHORT_NAME = 110, 64, 26
+WIDTH, LONG_NAME, SHORT_NAME = 120, 64, 26
 
 
 def _shortened(name: str, width: int) -> str:
@@ -23,10 +24,16 @@ def _seconds(kernel: Region) -> float:
 
 
 def _side_by_side(names: list[str], columns: list[list[str]]) -> list[str]:
-    """As many tables as it takes to stay within the width. Each column begins with its heading."""
+    """As few tables as stay within the width. Each column begins with its heading."""
+    for column in columns:
+        column[0] = textwrap.fill(column[0], max(12, *map(len, column[1:])), break_long_words=False)
+
+    def width(column: list[str]) -> int:
+        return max(len(line) for cell in column for line in cell.split("\n")) + 4
+
     tables, batch = [], [names]
     for column in columns:
-        if len(batch) > 1 and sum(max(map(len, c)) + 3 for c in [*batch, column]) > WIDTH:
+        if len(batch) > 1 and sum(map(width, [*batch, column])) > WIDTH:
             tables.append(batch)
             batch = [names]
         batch.append(column)
@@ -44,8 +51,7 @@ def render(kernels: list[Region], groups: list[GroupInfo]) -> str:
         return f"{number} {_shortened(kernel.name.removeprefix(f'{kernel.kernel_of}/'), width)}"
 
     def cell(kernel: Region, key: str) -> str:
-        value = kernel.metrics.get(key)
-        return brief(value) + notes.mark(value.reason) if value else ""
+        return brief(kernel[key]) + notes.mark(kernel[key].reason) if key in kernel else ""
 
     rows = [
         [
@@ -64,14 +70,12 @@ def render(kernels: list[Region], groups: list[GroupInfo]) -> str:
         )
     names = ["Kernel", *(name(n, kernel, SHORT_NAME) for n, kernel in enumerate(shown, 1))]
     for group in groups:
-        columns = []
-        for key in (key for key in group.metrics if key not in TIMES):
-            if model := next((k.metrics[key] for k in shown if key in k.metrics), None):
-                columns.append([printable(model.label or key), *(cell(k, key) for k in shown)])
-        for key in group.events if not group.metrics else ():
-            values = (k.events.get(key) for k in shown)
-            cells = (brief(v) + notes.mark(v.reason) if v else "" for v in values)
-            columns.append([printable(key), *cells])
+        labels = {key: key for key in group.events}
+        if keys := [key for key in group.metrics if key not in TIMES]:
+            labels = {key: k[key].label or key for key in keys for k in shown if key in k}
+        columns = [
+            [printable(label), *(cell(k, key) for k in shown)] for key, label in labels.items()
+        ]
         if columns:
             parts += [f"{title}, group {printable(group.name)}", *_side_by_side(names, columns)]
     return "\n".join([*parts, *notes.lines()])

@@ -54,7 +54,7 @@ def brief(value: Value) -> str:
         text = _prefixed(value.value, printable(value.unit), 0, 6)
     if value.quality != "estimated":
         return text
-    return text + (_interval(value) or " ±0")
+    return text + (_interval(value) or " (est.)")
 
 
 def _percent(share: float) -> str:

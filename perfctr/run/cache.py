@@ -11,7 +11,7 @@ from perfctr import __version__
 from perfctr.groups.model import Group
 from perfctr.nvidia.catalog import Fit, Survey, survey_and_fit
 from perfctr.nvidia.driver import Gpu
-from perfctr.nvidia.isolated import isolated
+from perfctr.nvidia.isolated import forked, isolated
 from perfctr.nvidia.libraries import Libraries
 
 MOST_ENTRIES = 200
@@ -52,14 +52,14 @@ def _write(path: Path, survey: Survey, fits: dict[str, Fit]) -> None:
 
 
 def checked(
-    libraries: Libraries, groups: list[Group], indices: list[int] | None
+    libraries: Libraries, groups: list[Group], indices: list[int] | None, may_fork: bool
 ) -> tuple[Survey, dict[str, Fit]]:
     """`survey_and_fit`, from the cache if possible. Any trouble with the cache is a miss."""
     path = None
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         path = _entry(libraries, groups, indices)
         return _read(path)
-    survey, fits = isolated(survey_and_fit, libraries, groups, indices)
+    survey, fits = (forked if may_fork else isolated)(survey_and_fit, libraries, groups, indices)
     if path and not survey.failure and not any(survey.obstacles.values()):
         with contextlib.suppress(OSError):
             _write(path, survey, fits)

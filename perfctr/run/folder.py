@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import socket
 import tempfile
 from dataclasses import asdict, dataclass, field
 from datetime import datetime, timezone
@@ -61,7 +60,7 @@ class RunFolder:
             replay=plan.request.replay,
             steps=[step.counters for step in plan.steps],
             chips={gpu.uuid: gpu.chip for gpu in plan.survey.gpus if gpu.chip},
-            host=socket.gethostname(),
+            host=os.uname().nodename,
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             versions={name: version for name, version in versions.items() if version},
             warnings=list(plan.warnings),

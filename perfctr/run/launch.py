@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from importlib import import_module
 
 from perfctr import installed
-from perfctr.diagnose.explain import explain, refusal
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import find_nvml
 from perfctr.run.folder import POWER, RunFolder
@@ -39,14 +38,14 @@ def polling(plan: Plan, folder: RunFolder) -> AbstractContextManager[None]:
     try:
         return Poller(open_cards(find_nvml()), groups, append_to(folder.path / POWER)).running()
     except VendorError as failure:
-        raise refusal(groups, explain(failure, plan.libraries, plan.survey)) from None
+        raise plan.refusal(failure) from None
 
 
 def _load_analysis() -> None:
     """While the program runs, not after it, and without BLAS threads that would take its cores."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    import_module("perfctr.analysis.build")
-    import_module("perfctr.report.tables")
+    for module in ("perfctr.analysis.build", "perfctr.report.tables", "numpy.ma"):
+        import_module(module)
 
 
 def _run_step(

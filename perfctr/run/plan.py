@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from perfctr.diagnose.causes import Cause
-from perfctr.diagnose.explain import explain, refusal
-from perfctr.errors import UsageError
+from perfctr.errors import CannotMeasure, UsageError
 from perfctr.groups.counters import patches_kernels
 from perfctr.groups.model import POWER_NAMES, Group
 from perfctr.installed import MAX_GPUS
@@ -14,8 +13,10 @@ from perfctr.nvidia.catalog import Fit, Survey
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import Libraries, find_libraries
 from perfctr.run import ranks
-from perfctr.run.cache import checked
 from perfctr.run.selection import Selection, spellings, tool_variables
+
+if TYPE_CHECKING:  # a run that goes well starts without the code that explains failures
+    from perfctr.diagnose.causes import Cause
 
 DEFAULT_OVERHEAD = 0.02
 MOST_LAUNCHES = 1_000_000  # that a process records one by one
@@ -73,11 +74,20 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     _explained: dict[str, str] = field(default_factory=dict)
 
+    def causes(self, failure: VendorError) -> "list[Cause]":
+        from perfctr.diagnose.explain import explain
+
+        return explain(failure, self.libraries, self.survey)
+
+    def refusal(self, failure: VendorError) -> CannotMeasure:
+        from perfctr.diagnose.explain import refusal
+
+        return refusal(self.request.groups, self.causes(failure))
+
     def explain(self, failure: VendorError) -> str:
         """The causes of a failure during the run, looked up once."""
         if str(failure) not in self._explained:
-            causes = explain(failure, self.libraries, self.survey)
-            self._explained[str(failure)] = " Also, ".join(map(str, causes))
+            self._explained[str(failure)] = " Also, ".join(map(str, self.causes(failure)))
         return self._explained[str(failure)]
 
     def summary(self) -> str:
@@ -148,7 +158,9 @@ def _steps(request: Request, fits: dict[str, Fit]) -> list[Step]:
     return [Step(passes)]
 
 
-def _blockers(request: Request, libraries: Libraries, survey: Survey, fits: bool) -> list[Cause]:
+def _blocker(
+    request: Request, libraries: Libraries, survey: Survey, fits: bool
+) -> VendorError | None:
     failure = survey.failure
     if not failure and not libraries.driver.path:
         failure = VendorError("libcuda.so.1")
@@ -158,11 +170,14 @@ def _blockers(request: Request, libraries: Libraries, survey: Survey, fits: bool
         failure = VendorError("cuptiSubscribe", 39)
     if not failure and request.needs_counters and not fits:
         failure = VendorError("cuptiProfilerDeviceSupported", 27)
-    return explain(failure, libraries, survey) if failure else []
+    return failure
 
 
-def make_plan(request: Request) -> Plan:
-    """Raises, before the program has started, if the request cannot be served."""
+def make_plan(request: Request, may_fork: bool = False) -> Plan:
+    """Raises, before the program has started, if the request cannot be served.
+
+    `may_fork` is for a process that has one thread and has not started CUDA.
+    """
     if request.pauses and not any(g.sensor_names & POWER_NAMES for g in request.groups):
         raise UsageError("--pauses only helps to share out energy. Add ENERGY to the groups.")
     for variable in filter(os.environ.get, tool_variables(request.selection)):
@@ -171,16 +186,18 @@ def make_plan(request: Request) -> Plan:
     survey: Survey = Survey()
     fits: dict[str, Fit] = {}
     if libraries.driver.path and (request.needs_counters or request.gpus):
+        from perfctr.run.cache import checked
+
         try:
-            survey, fits = checked(libraries, request.groups, request.gpus)
+            survey, fits = checked(libraries, request.groups, request.gpus, may_fork)
         except VendorError as failure:
             survey.failure = failure
     survey.require(request.gpus)
 
     plan = Plan(request, libraries, survey, _steps(request, fits))
-    causes = _blockers(request, libraries, survey, bool(fits))
-    if causes and (request.needs_counters or request.needs_sensors):
-        raise refusal(request.groups, causes)
-    if causes and (libraries.driver.path or request.gpus):
-        plan.warnings.append(f"GPU time is not measured: {causes[0]}")
+    blocker = _blocker(request, libraries, survey, bool(fits))
+    if blocker and (request.needs_counters or request.needs_sensors):
+        raise plan.refusal(blocker)
+    if blocker and (libraries.driver.path or request.gpus):
+        plan.warnings.append(f"GPU time is not measured: {plan.causes(blocker)[0]}")
     return plan

@@ -2,7 +2,6 @@
 
 import os
 import re
-import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -42,7 +41,7 @@ def expand(path: Path) -> Path:
     """Fills in %h, %p, %j, %r and %%."""
     rank = find_rank()
     values = {
-        "h": socket.gethostname(),
+        "h": os.uname().nodename,
         "p": str(os.getpid()),
         "j": next(filter(None, map(os.environ.get, JOBS)), UNKNOWN).replace(os.sep, "_"),
         "r": str(rank.number) if rank else UNKNOWN,

@@ -37,7 +37,6 @@ def test_an_unmodified_pytorch_script_with_nvtx_ranges(card, within):
     # The first layer's input needs no gradient.
     within("backward", run["backward"]["tensor_flops"], product * (2 * layers - 1), 0.01)
     whole = card.measure(f"-g {BF16}", *script, marked=False)
-    print(whole.result)
     within("no ranges", whole["total"][BF16], product * (3 * layers - 1), 0.01)
     assert run.stdout == whole.stdout == loss
 
@@ -118,7 +117,9 @@ def test_torch_compile_and_data_loader_workers(card, within):
                 return x @ x
 
         split, single = torch.compile(inner), torch.compile(whole, fullgraph=True)
-        torch.ones(1, device="cuda")
+        warm = torch.ones(1024, 1024, dtype=torch.bfloat16, device="cuda")
+        split(warm), single(warm)
+        marker.reset("inside")
         for rows in torch.utils.data.DataLoader(Rows(), batch_size=None, num_workers=2):
             rows = rows.cuda()
             with region("split"):
@@ -137,13 +138,12 @@ def test_beside_torch_profiler(card):
     code = """
         import torch
         x = torch.ones(2**27, dtype=torch.float64, device="cuda")
-        with torch.profiler.profile() as profile:
+        with torch.profiler.profile() :
             for _ in range(10):
                 with region("scale"):
                     x.mul_(1.5)
             torch.cuda.synchronize()
-        print(sum(event.device_type.name == "CUDA" for event in profile.events()))
     """
-    for group in ("FLOPS_DP", "MEM", "TIME"):
-        run = card.python(f"-g {group}", code)
-        print(run.stdout, run.stderr, run.result)
+    run = card.python("-g FLOPS_DP", code)
+    assert run["scale"]["dp_flops"].value == 10 * 2**27
+    assert "torch.profiler ran beside perfctr" in run.stderr

@@ -62,7 +62,6 @@ def test_two_mpi_ranks_on_one_gpu(card, tmp_path, within):
     command = [*mpirun(2), *PERFCTR, "-g", "FLOPS_DP,ENERGY", "-m", "-o", "r.%r.json", program]
     subprocess.run(command, env=card.environment, cwd=tmp_path, check=True)
     outside = perfctr.merge([perfctr.load(tmp_path / f"r.{rank}.json") for rank in (0, 1)])
-    print(f"\n{outside}")
     for result in (inside, outside):
         solve = result.spread("solve")
         assert solve["dp_vector_flops"].count == 1

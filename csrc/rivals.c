@@ -1,0 +1,27 @@
+#include "rivals.h"
+
+#include <dlfcn.h>
+#include <stddef.h>
+
+#include "journal.h"
+
+enum { KINETO = 2 };
+
+static int (*profiler_type)(void); /* of the calling thread */
+static bool said;
+
+void rivals_find(void) {
+    void *const torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+    profiler_type = torch ? dlsym(torch, "_ZN5torch8profiler4impl12profilerTypeEv") : NULL;
+    dlerror(); /* leave none of our errors for the program to find */
+}
+
+void rivals_forget(void) {
+    profiler_type = NULL;
+    said = false;
+}
+
+void rivals_check(void) {
+    if (profiler_type && profiler_type() == KINETO)
+        journal_note_once(&said, NOTE_TORCH_PROFILER, 0);
+}
