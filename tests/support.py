@@ -36,11 +36,12 @@ class Cli:
     def __init__(self, folder, environment, prelude=PRELUDE):
         self.folder, self.environment, self.prelude = folder, environment, prelude
         self.output = folder / "result.json"
+        self.launcher = PERFCTR[1:]
 
     def run(self, *arguments, input="", timeout=180, **variables):
         self.output.unlink(missing_ok=True)
         done = subprocess.run(
-            [*PERFCTR, *map(str, arguments)],
+            [sys.executable, *self.launcher, *map(str, arguments)],
             input=input,
             env={**self.environment, **{name: str(value) for name, value in variables.items()}},
             cwd=self.folder,

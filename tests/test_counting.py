@@ -243,15 +243,20 @@ def test_a_device_reset_loses_nothing(fake):
     assert run["work"]["dp_flops"].value == run["all"]["dp_flops"].value == 16
 
 
-def test_a_second_busy_context_makes_values_unavailable_not_short(fake):
+def test_work_is_followed_from_context_to_context_and_past_a_limit_is_unavailable(fake):
     code = """
-        gpu.use()
-        with region("work"):
-            gpu.launch(read=1)
-            gpu.use_second_context()
-            gpu.launch(read=1)
+        for name, changes in (("few", 2), ("many", 5)):
+            with region(name):
+                for _ in range(changes):
+                    gpu.use(); gpu.launch(read=1)
+                    gpu.use_second_context(); gpu.launch(read=10)
     """
-    assert "several contexts" in fake.python("-g MEM", code)["work"]["dram_read_bytes"].reason
+    run = fake.python("-g MEM --replay", code)
+    assert (run["few"]["dram_read_bytes"].value, run["few"]["dram_read_bytes"].quality) == (
+        22,
+        "exact",
+    )
+    assert "contexts" in run["many"]["dram_read_bytes"].reason
 
 
 GRAPH = """
@@ -269,12 +274,16 @@ GRAPH = """
 """
 
 
-@pytest.mark.parametrize("options", ["-g TIME", "-g MEM", "-g FLOPS_DP", "-g FLOPS_DP --replay"])
+@pytest.mark.parametrize(
+    "options", ["-g TIME", "-g MEM", "-g FLOPS_DP,MEM", "-g FLOPS_DP,MEM --replay"]
+)
 def test_markers_do_not_break_a_stream_capture(fake, options):
     run = fake.python(options, GRAPH)
     assert "capture" in run["captured"]["gpu_time"].reason
     assert run["replayed"]["gpu_time"].value == approx(0.01, rel=0.2)
     if "MEM" in options:
+        assert run["replayed"]["dram_read_bytes"].value == 1000
+    if options == "-g MEM":
         assert run["outer"]["dram_read_bytes"].value == 1001
     if "FLOPS" in options:
         assert "graph" in run["replayed"]["dp_flops"].reason

@@ -127,7 +127,7 @@ def test_time_notices_work_on_a_context_that_was_idle_at_first(fake):
     """
     run = fake.python("-g TIME", code)
     assert run["one"]["gpu_time"].value == approx(1e-2, rel=0.5)
-    assert "several contexts" in run["other"]["gpu_time"].reason
+    assert run["other"]["gpu_time"].value == approx(0.2, rel=0.2)
 
 
 def test_more_waiting_markers_than_there_are_events(fake):

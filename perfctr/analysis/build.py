@@ -148,7 +148,7 @@ class _Builder:
             for rank in sorted({r.rank for r in found[0] if r.rank is not None}):
                 share = [[reading for reading in run if reading.rank == rank] for run in found]
                 result.per_rank.append(self.region(key, share, rank))
-        result.per_rank = _in_order(result.per_rank)
+        result.per_rank = sorted(_in_order(result.per_rank), key=lambda region: region.rank or 0)
         result.statistics = statistics(result.per_rank, result.groups)
         # A launcher that is itself one of several ranks is not meant to see the others.
         return [] if own and (own.of or 1) > 1 else missing_ranks(result)

@@ -60,7 +60,8 @@ class _Converter:
         self.metrics: dict[str, dict[str, str]] = {}
 
     def fail(self, problem: str) -> NoReturn:
-        raise UsageError(f"{self.origin}, line {self.number}: {problem}.")
+        end = "" if problem.endswith(("?", ".")) else "."
+        raise UsageError(f"{self.origin}, line {self.number}: {problem}{end}")
 
     def event(self, words: list[str]) -> None:
         if len(words) != 2 or not re.fullmatch(r"GPU\d+", slot := words[0].upper()):
@@ -70,7 +71,7 @@ class _Converter:
         self.events[slot] = counter_of(words[1]) or self.fail(_unknown(words[1]))
 
     def metric(self, words: list[str]) -> None:
-        if len(words) < 2 or re.fullmatch(r"[-+*^]|.*[\d)]\s*[-+*/^]", words[-2]):
+        if len(words) < 2 or re.search(r"[-+*/^(]$|\bGPU\d+\)*$", words[-2]):
             self.fail("expected a label, then a formula with no spaces in it")
         text = re.sub(r"(?i)\bgpu(?=\d+\b)", "GPU", re.sub(r"(?i)\btime\b", "gpu_time", words[-1]))
         try:
@@ -107,7 +108,7 @@ class _Converter:
                 (self.event if section == "EVENTSET" else self.metric)(words)
             elif words and heading != "REQUIRE_NOHT":
                 hint = suggestion(heading, SECTIONS) or " A blank line ends a section."
-                self.fail(f"{words[0]} is in no section.{hint}".rstrip("."))
+                self.fail(f"{words[0]} is in no section.{hint}")
         if not self.events:
             raise UsageError(f"{self.origin} has no events. List them under EVENTSET.")
         return yaml.safe_dump(

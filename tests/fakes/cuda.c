@@ -12,6 +12,7 @@ struct fake_hooks fake_hooks;
 struct CUevent_st {
     CUcontext context;
     _Atomic double at;
+    _Atomic int holds;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -39,6 +40,16 @@ static void notify_resource(int id, CUcontext context) {
         fake_hooks.callback(CUPTI_CB_DOMAIN_RESOURCE, id, NULL, 0, context, NULL, NULL);
 }
 
+/* -1 past the last visible one. */
+static int card_of(int ordinal) {
+    const char *list = getenv("CUDA_VISIBLE_DEVICES");
+    for (int i = 0; list && i < ordinal; i++)
+        if (!(list = strchr(list, ',')) || !*++list)
+            return -1;
+    const int card = list ? atoi(list) : ordinal;
+    return card < setting("FAKE_GPUS", 1) ? card : -1;
+}
+
 CUresult cuInit(unsigned flags) {
     MAY_FAIL;
     const char *visible = getenv("CUDA_VISIBLE_DEVICES"), *tool = getenv("CUDA_INJECTION64_PATH");
@@ -57,7 +68,8 @@ CUresult cuDriverGetVersion(int *version) {
 }
 
 CUresult cuDeviceGetCount(int *count) {
-    *count = setting("FAKE_GPUS", 1);
+    for (*count = 0; card_of(*count) >= 0;)
+        ++*count;
     return initialised ? 0 : CUDA_ERROR_NOT_INITIALIZED;
 }
 
@@ -68,7 +80,7 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
 }
 
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
-    memset(uuid, 0xa0 + device, sizeof *uuid);
+    memset(uuid, 0xa0 + card_of(device), sizeof *uuid);
     return 0;
 }
 
@@ -80,6 +92,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 CUresult fake_create_context(CUcontext *context, CUdevice device) {
     *context = calloc(1, sizeof **context);
     (*context)->device = device;
+    (*context)->card = card_of(device);
     notify_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, *context);
     return 0;
 }
@@ -140,7 +153,30 @@ static double queue_end(CUcontext context) {
     return end;
 }
 
+CUresult fake_release(void) {
+    CURRENT->releases++;
+    return 0;
+}
+
+static void await_releases(CUcontext context, int holds) {
+    for (int waited = 0; context->releases < holds; waited++) {
+        REQUIRE(waited < 1000); /* a deadlock */
+        pass_time(0.01);
+    }
+}
+
+CUresult cuProfilerStart(void) {
+    ENTER(cuProfilerStart, NULL);
+    return LEAVE(cuProfilerStart, NULL, 0);
+}
+
+CUresult cuProfilerStop(void) {
+    ENTER(cuProfilerStop, NULL);
+    return LEAVE(cuProfilerStop, NULL, 0);
+}
+
 void fake_synchronize(CUcontext context) {
+    await_releases(context, context->holds);
     pass_time(queue_end(context) - NOW);
 }
 
@@ -171,6 +207,7 @@ CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     }
     event->at = queue_end(context);
+    event->holds = context->holds;
     return 0;
 }
 
@@ -178,7 +215,7 @@ static CUresult query(CUevent event) {
     REQUIRE(!event->context->destroyed);
     if (capturing && capture_mode == CU_STREAM_CAPTURE_MODE_GLOBAL)
         event->context->capture_broken = true;
-    return event->at <= NOW ? 0 : CUDA_ERROR_NOT_READY;
+    return event->at <= NOW && event->context->releases >= event->holds ? 0 : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuEventQuery(CUevent event) {
@@ -188,6 +225,7 @@ CUresult cuEventQuery(CUevent event) {
 
 CUresult cuEventSynchronize(CUevent event) {
     MAY_FAIL;
+    await_releases(event->context, event->holds);
     pass_time(event->at - NOW);
     return query(event);
 }
@@ -262,8 +300,7 @@ static void execute(const struct load *load, bool from_graph) {
     const double now = NOW, start = CURRENT->busy_until > now ? CURRENT->busy_until : now;
     const double end = CURRENT->busy_until = start + load->seconds * slowdown;
     pthread_mutex_unlock(&lock);
-    FILE *file =
-        load->watts || getenv("FAKE_LOG") ? shared_file("load", CURRENT->device, "a") : NULL;
+    FILE *file = load->watts || getenv("FAKE_LOG") ? shared_file("load", CURRENT->card, "a") : NULL;
     if (file) {
         fwrite(&(struct logged){start, end, *load}, sizeof(struct logged), 1, file);
         fclose(file);
@@ -280,10 +317,13 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
     const struct load load = f == (CUfunction)1
                                  ? (struct load){1e-5, (double)gx * bx * *(unsigned *)args[1]}
                                  : *(struct load *)args[0];
-    if (stream && stream == capturing)
+    if (stream && stream == capturing) {
         *captured = load;
-    else
+    } else {
+        if (strstr(symbol_of(f), "ncclDev") || strstr(symbol_of(f), "waiter"))
+            CURRENT->holds++; /* until fake_release */
         execute(&load, false);
+    }
     return LEAVE(cuLaunchKernel, &params, 0);
 }
 

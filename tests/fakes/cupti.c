@@ -36,7 +36,10 @@ static _Atomic bool enabled[8][2048];
 
 static void deliver(int domain, int id, const char *name, int site, CUcontext context,
                     const void *params, CUresult *result) {
+    const cuLaunchKernel_params *launch =
+        name && id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel ? params : NULL;
     const CUpti_CallbackData call = {.callbackSite = site,
+                                     .symbolName = launch ? symbol_of(launch->f) : NULL,
                                      .functionName = name,
                                      .functionParams = params,
                                      .functionReturnValue = result,
@@ -80,6 +83,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
         return *name = "cuMemcpyOfALaterDriver", 0;
     NAMED(cuCtxSynchronize)
     NAMED(cuLaunchKernel)
+    NAMED(cuProfilerStart)
+    NAMED(cuProfilerStop)
     NAMED(cuMemcpyDtoD_v2)
     NAMED(cuGraphLaunch)
     NAMED(cuStreamBeginCapture_v2)
@@ -308,7 +313,7 @@ CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params *p) {
     CHECK(RangeProfiler_Start);
     CUpti_RangeProfiler_Object *profiler = p->pRangeProfilerObject;
     if (!profiler->claim)
-        profiler->claim = shared_file("counters", profiler->context->device, "we");
+        profiler->claim = shared_file("counters", profiler->context->card, "we");
     if (flock(fileno(profiler->claim), LOCK_EX | LOCK_NB) != 0)
         return CUPTI_ERROR_HARDWARE_BUSY;
     profiler->pending->pass = profiler->cycles++ % strlen(profiler->passes);

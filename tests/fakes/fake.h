@@ -25,7 +25,8 @@ struct load {
 };
 
 struct CUctx_st {
-    int device, captures;
+    int device, card, captures;  /* its ordinal, and its GPU before CUDA_VISIBLE_DEVICES */
+    _Atomic int holds, releases; /* its queue stands still while they differ */
     bool destroyed, capture_broken;
     double busy_until;
     void *profiler;
@@ -38,6 +39,11 @@ extern struct fake_hooks {
 } fake_hooks;
 
 void fake_synchronize(CUcontext context);
+
+/* A kernel's handle is a small number, or the address of its symbol. */
+static inline const char *symbol_of(CUfunction function) {
+    return (size_t)function < 4096 ? "numbered" : (const char *)function;
+}
 
 static inline double seconds_on(clockid_t clock) {
     struct timespec now;

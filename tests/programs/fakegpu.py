@@ -6,6 +6,7 @@ from ctypes import byref, c_double, c_void_p
 
 cuda = ctypes.CDLL(os.environ["PERFCTR_LIBCUDA"])
 STREAM = c_void_p(7)
+symbols = {}
 
 
 def check(code):
@@ -26,9 +27,18 @@ def use_second_context():
 
 
 def launch(seconds=1e-4, dfma=0, tensor=0, read=0, written=0, watts=0, kernel=2, grid=1):
+    """`kernel` is a number or a symbol. One with ncclDev or waiter in it runs until `release`."""
+    if isinstance(kernel, str):
+        kernel = ctypes.addressof(
+            symbols.setdefault(kernel, ctypes.create_string_buffer(kernel.encode()))
+        )
     load = (c_double * 6)(seconds, dfma, tensor, read, written, watts)
     arguments = (c_void_p * 1)(ctypes.addressof(load))
     check(cuda.cuLaunchKernel(c_void_p(kernel), grid, 1, 1, 32, 1, 1, 0, STREAM, arguments, None))
+
+
+def release():
+    check(cuda.fake_release())
 
 
 def copy(size):
