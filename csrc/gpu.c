@@ -13,6 +13,7 @@
 
 /* Following another context means waiting for the GPU, and starting the counters anew. */
 enum { MAX_HANDOVERS = 8 };
+#define HANDOVER_PATIENCE SECOND
 
 static struct state {
     struct gpu {
@@ -102,12 +103,24 @@ static int ordinal_of(CUcontext context) {
     return -1;
 }
 
-static bool may_hand_over(const struct gpu *gpu) {
+/* The old context's work may be waiting for the new one's, so waiting in vain ends all attempts. */
+static bool hand_over(struct gpu *gpu) {
     if (state.captures || (gpu->units.clock && state.handovers == MAX_HANDOVERS))
         return false;
-    state.handovers += gpu->units.clock != NULL;
+    if (!gpu->units.clock)
+        return true;
+    const int64_t began = now_ns();
     hooks_await_launches();
-    return true;
+    const bool idle = units_finish_within(&gpu->units, HANDOVER_PATIENCE);
+    state.handovers = idle ? state.handovers + 1 : MAX_HANDOVERS;
+    if (idle)
+        release(gpu);
+    journal_write((struct record){.kind = RECORD_NOTE,
+                                  .gpu = ordinal(gpu),
+                                  .flags = NOTE_HANDOVER,
+                                  .id = (now_ns() - began) / 1000,
+                                  .a = regions.marks});
+    return idle;
 }
 
 /* One context is followed on each GPU at a time: the last that had work. */
@@ -117,7 +130,7 @@ static struct gpu *bind(CUcontext context, bool working) {
         return NULL;
     struct gpu *gpu = &state.gpus[device];
     state.uncertain |= gpu->context != NULL;
-    if (state.finished || (gpu->used && !(working && may_hand_over(gpu)))) {
+    if (state.finished || (gpu->used && !(working && hand_over(gpu)))) {
         if (working)
             journal_missed_work(state.finished ? NOTE_AFTER_EXIT : NOTE_SECOND_CONTEXT, device);
         return NULL;

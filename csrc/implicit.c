@@ -38,14 +38,14 @@ void implicit_begin_launch(const char *symbol, int gpu) {
         hooks_await_launches();
         stop(&state.launch);
     }
-    if (!regions.open || !implicit_wants_launches())
+    if (!regions.open)
         return;
     if (state.launches == plan.most_launches) {
         journal_note_once(&state.said_limit, NOTE_TOO_MANY_LAUNCHES, state.launches);
         return;
     }
     own_launch = ++state.launches;
-    regions_mark(state.launch = names_kernel(symbol, gpu, regions.innermost), true);
+    regions_mark(state.launch = names_kernel(symbol, gpu, regions_enclosing()), true);
 }
 
 void implicit_end_launch(void) {

@@ -40,6 +40,7 @@ enum note {
     NOTE_GRAPH_SPLIT,
     NOTE_TORCH_PROFILER,
     NOTE_RESET_WHILE_OPEN,
+    NOTE_HANDOVER,
 };
 
 enum span_flag {

@@ -23,11 +23,18 @@ static inline bool enter(void) {
     return atomic_load_explicit(&session_active, memory_order_relaxed) && session_enter();
 }
 
+/* Returns the region, or NULL if the marker was ignored. */
+static const struct region *record(const char *name, bool start) {
+    struct region *region = names_marked(name);
+    if (region)
+        implicit_marker_hit();
+    return regions_mark(region, start) ? region : NULL;
+}
+
 static inline int mark(const char *name, bool start) {
     if (!enter())
         return 0;
-    implicit_marker_hit();
-    const bool recorded = regions_mark(names_marked(name), start);
+    const bool recorded = record(name, start);
     session_leave();
     return recorded ? 0 : -1;
 }
@@ -48,7 +55,7 @@ int perfctr_marker_reset(const char *name) {
     if (region && !open)
         names_reset(region, name);
     if (open)
-        journal_note_once(&region->warned, NOTE_RESET_WHILE_OPEN, region->id);
+        journal_note_once(&region->said_open, NOTE_RESET_WHILE_OPEN, region->id);
     session_leave();
     return open ? -1 : 0;
 }
@@ -69,9 +76,8 @@ int perfctr_marker_totals(const char *name, long long *calls, double *wall_time)
 uint64_t marker_begin(const char *name) {
     if (!enter())
         return 0;
-    implicit_marker_hit();
-    struct region *region = names_marked(name);
-    const uint64_t key = regions_mark(region, true) ? region->key : 0;
+    const struct region *region = record(name, true);
+    const uint64_t key = region ? region->key : 0;
     session_leave();
     return key;
 }

@@ -11,7 +11,8 @@ struct region {
     uint64_t key;
     uint32_t id;
     uint16_t flags; /* from enum name_flag */
-    bool warned;
+    bool said_unmatched, said_open;
+    uint32_t thread; /* that last opened it */
     uint64_t depth, calls;
     int64_t since, wall;   /* when it was last opened, and its host time before that */
     struct region *before; /* while it is open: the one that was opened before it */

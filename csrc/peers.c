@@ -7,8 +7,13 @@
 #define GLANCE MILLISECOND
 enum { MAX_STRIKES = 7 };
 
+/* A library's name counts only where a word begins: there is "nccl" in "asyncclear". */
 bool peers_awaited_by(const char *symbol) {
-    for (const char *word = NULL; (word = plan_next("peer_kernel", word));)
+    for (const char *name = plan.peer_library; name; name = plan_next("peer_library", name))
+        for (const char *at = symbol; (at = strstr(at, name)); at++)
+            if (at == symbol || at[-1] < 'a' || at[-1] > 'z')
+                return true;
+    for (const char *word = plan.peer_kernel; word; word = plan_next("peer_kernel", word))
         if (strstr(symbol, word))
             return true;
     return false;

@@ -53,6 +53,8 @@ bool plan_read(const char *folder) {
                          .pausing = number("pausing"),
                          .everything = number("everything"),
                          .budget_ppm = number("budget_ppm"),
+                         .peer_library = plan_next("peer_library", NULL),
+                         .peer_kernel = plan_next("peer_kernel", NULL),
                          .whole_run = number("whole_run"),
                          .kernels = number("kernels"),
                          .most_launches = number("most_launches"),

@@ -36,6 +36,7 @@ static int64_t record(const struct region *region, bool start) {
 static void open_region(struct region *region, int64_t time) {
     regions.set ^= mix(0, region->id);
     region->since = time;
+    region->thread = thread_number();
     region->before = regions.innermost;
     regions.innermost = region;
 }
@@ -53,7 +54,7 @@ bool regions_mark(struct region *region, bool start) {
     if (!region || region->flags & NAME_FILTERED)
         return region;
     if (!start && !region->depth) {
-        journal_note_once(&region->warned, NOTE_UNMATCHED_STOP, region->id);
+        journal_note_once(&region->said_unmatched, NOTE_UNMATCHED_STOP, region->id);
         return false;
     }
     const bool recording = regions.profiling || !plan.await_profiler;
@@ -64,6 +65,13 @@ bool regions_mark(struct region *region, bool start) {
         close_region(region, time);
     region->calls += !start;
     return true;
+}
+
+const struct region *regions_enclosing(void) {
+    for (const struct region *region = regions.innermost; region; region = region->before)
+        if (region->thread == thread_number())
+            return region;
+    return regions.innermost;
 }
 
 void regions_profile(bool on) {

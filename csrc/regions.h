@@ -15,6 +15,9 @@ extern struct regions {
 /* Records a start or stop. False if it was ignored. */
 bool regions_mark(struct region *region, bool start);
 
+/* The innermost one that this thread opened, or else that any did. */
+const struct region *regions_enclosing(void);
+
 /* If the plan asks for it, open calls are recorded only while the program is profiling. */
 void regions_profile(bool on);
 

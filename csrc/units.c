@@ -195,6 +195,11 @@ void units_attach(struct units *u, int gpu, CUcontext context) {
         clock_tick(u->clock, (struct record){0});
 }
 
+bool units_finish_within(struct units *u, int64_t patience) {
+    clock_tick(u->clock, span(u, 0, u->unit.launches));
+    return clock_reaches(u->clock, clock_ticks(u->clock), patience);
+}
+
 /* If the GPU never finishes, the profiler is abandoned: stopping it would hang the program. */
 void units_detach(struct units *u, bool capturing) {
     if (!capturing)

@@ -46,6 +46,9 @@ struct units {
 void units_attach(struct units *units, int gpu, CUcontext context);
 void units_detach(struct units *units, bool capturing);
 
+/* Waits for the work so far. False if the GPU makes no progress for that long. */
+bool units_finish_within(struct units *units, int64_t patience);
+
 /* `may_share`: this marker may use the last one's tick, if it follows at once. */
 void units_mark(struct units *units, bool capturing, bool may_share);
 void units_pause(struct units *units, struct pause *pause);

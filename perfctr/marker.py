@@ -84,7 +84,7 @@ class _Region:
     def __init__(self, name: str) -> None:
         if callable(name):
             raise TypeError('marker.region needs a name: write @marker.region("name")')
-        self._name = name
+        self._name = name if type(name) is str else _encode(name)  # it must not change later
 
     def __enter__(self) -> _Region:
         if _measured and not _tracing_one_graph():
@@ -100,7 +100,7 @@ class _Region:
         import functools
         import inspect
 
-        name = self._name
+        name: Any = self._name
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             with region(name):

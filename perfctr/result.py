@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from perfctr.errors import UsageError, suggestion
 from perfctr.schema import OPTIONAL, plain, reader
@@ -16,6 +17,14 @@ from perfctr.value import Value
 
 FORMAT = 1
 MOST_RANKS = 10**7
+TIMES = {"wall_time": "Wall time", "gpu_time": "GPU time"}  # the metrics of every region
+T = TypeVar("T")
+
+
+def _look_up(owner: str, key: str, values: dict[str, T]) -> T:
+    if key not in values:
+        raise KeyError(f"{owner} has no {key!r}.{suggestion(key, values)}")
+    return values[key]
 
 
 @dataclass(frozen=True)
@@ -48,10 +57,7 @@ class Region:
     presence: Presence | None = field(default=None, metadata=OPTIONAL, repr=False)
 
     def __getitem__(self, key: str) -> Value:
-        values = {**self.events, **self.metrics}
-        if key not in values:
-            raise KeyError(f"region {self.name!r} has no {key!r}.{suggestion(key, values)}")
-        return values[key]
+        return _look_up(f"region {self.name!r}", key, {**self.events, **self.metrics})
 
     def __contains__(self, key: object) -> bool:
         return key in self.metrics or key in self.events
@@ -81,12 +87,11 @@ class Statistics:
     name: str
     members: int
     metrics: dict[str, Spread]
+    events: dict[str, Spread] = field(default_factory=dict)
     kernel_of: str | None = field(default=None, metadata=OPTIONAL)
 
     def __getitem__(self, key: str) -> Spread:
-        if key not in self.metrics:
-            raise KeyError(f"region {self.name!r} has no {key!r}.{suggestion(key, self.metrics)}")
-        return self.metrics[key]
+        return _look_up(f"region {self.name!r}", key, {**self.events, **self.metrics})
 
 
 @dataclass
@@ -99,9 +104,7 @@ class Row:
     metrics: dict[str, Value] = field(default_factory=dict)
 
     def __getitem__(self, key: str) -> Value:
-        if key not in self.metrics:
-            raise KeyError(f"the timeline has no {key!r}.{suggestion(key, self.metrics)}")
-        return self.metrics[key]
+        return _look_up("the timeline", key, self.metrics)
 
 
 @dataclass

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
-from math import isfinite
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -26,9 +25,13 @@ def plain(item: Any) -> dict[str, Any]:
     }
 
 
+def _in_range(item: Any) -> bool:
+    return type(item) not in (int, float) or -1e308 < item < 1e308
+
+
 def _checked(*types: type) -> Reader:
     def read(item: Any) -> Any:
-        if type(item) not in types or (type(item) is float and not isfinite(item)):
+        if type(item) not in types or not _in_range(item):
             raise TypeError(f"cannot be {item!r:.40}")
         return item
 
@@ -62,7 +65,7 @@ def _dataclass_reader(kind: type) -> Reader:
             for key, item in data.items():
                 types = scalars.get(key)
                 if types is not None:
-                    sound = type(item) in types and (type(item) is not float or isfinite(item))
+                    sound = type(item) in types and (type(item) is str or _in_range(item))
                     known[key] = item if sound else readers[key](item)
         except TypeError as error:
             raise ValueError(f"'{key}' {error}") from None

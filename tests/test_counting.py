@@ -259,6 +259,18 @@ def test_work_is_followed_from_context_to_context_and_past_a_limit_is_unavailabl
     assert "contexts" in run["many"]["dram_read_bytes"].reason
 
 
+def test_a_context_that_waits_for_another_holds_the_program_up_only_briefly(fake):
+    code = """
+        with region("both"):
+            gpu.use(); gpu.launch(kernel="waiter")
+            gpu.use_second_context(); gpu.launch(); gpu.launch()
+            gpu.use(); gpu.release()
+    """
+    both = fake.python("-g TIME", code)["both"]
+    assert "contexts" in both["gpu_time"].reason
+    assert both["wall_time"].value - both["wall_time"].error < 0.5 < both["wall_time"].value < 5
+
+
 GRAPH = """
     gpu.use()
     with region("outer"):

@@ -106,6 +106,14 @@ def test_a_group_file_by_name_among_other_text_files(fake, tmp_path, encoding):
     assert ("Memory traffic" in listing.stdout, listing.stderr) == (True, "")
 
 
+def test_yaml_saved_as_txt_and_the_built_in_groups_are_left_as_they_are(host, tmp_path):
+    (tmp_path / "FLOPS_DP.txt").write_text(GROUP)
+    (tmp_path / "json.txt").write_text('{"summary": "EVENTSET", "metrics": {"n": "calls"}}')
+    shown = host.run("-H", "-g", "ROOFLINE,./json.txt", PERFCTR_GROUPS=tmp_path).stdout
+    assert "dp_vector_flops" in shown
+    assert "JSON: EVENTSET" in shown
+
+
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [

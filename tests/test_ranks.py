@@ -12,9 +12,9 @@ from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.library import find_groups
 from perfctr.groups.model import BUILT_IN_NAMES
 from perfctr.ranks.sharing import presence
-from perfctr.result import GpuInfo, Region, Result
+from perfctr.result import GpuInfo, GroupInfo, Region, Result
 from perfctr.run.ranks import find_rank
-from perfctr.value import Value, exact
+from perfctr.value import Value, exact, unavailable
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +98,45 @@ def test_a_merged_result_is_stored_whole_and_names_the_ranks_that_it_lacks(tmp_p
     assert perfctr.load(tmp_path / "all.json") == merged
 
 
+def test_a_merged_result_is_not_merged_again_with_its_parts():
+    parts = [rank_result(rank, [0]) for rank in (0, 1)]
+    with pytest.raises(perfctr.PerfctrError, match="merged already"):
+        perfctr.merge([*parts, perfctr.merge(parts)])
+
+
+def test_one_rank_s_ratio_does_not_stand_for_all_but_a_rank_with_no_gpu_spoils_nothing():
+    def result(rank, gpu, share, peak):
+        metrics = {"share": share, "peak_power": peak}
+        return Result(
+            [Region("a", gpu, 1, metrics, {"x__y.sum": peak})],
+            [GroupInfo("G", events=["x__y.sum"])],
+            ranks=[rank],
+        )
+
+    busy = unavailable("busy")
+    merged = perfctr.merge(
+        [
+            result(0, 0, exact(50), exact(200)),
+            result(1, 0, busy, exact(300)),
+            result(2, None, busy, busy),
+        ]
+    )
+    assert [merged["a"][key].value for key in ("share", "peak_power", "x__y.sum")] == [
+        None,
+        300,
+        500,
+    ]
+    assert "x__y.sum, 2 of 3" in str(merged)
+
+
+@pytest.mark.parametrize(("size", "status"), [("", 125), ("2", 0)])
+def test_busy_counters_fail_a_run_unless_it_has_peers(fake, size, status):
+    code = "gpu.use()\nwith region('a'): gpu.launch()"
+    job = {"SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": size}
+    run = fake.python("-g MEM", code, status=status, FAKE_FAIL="cuptiRangeProfilerStart:26", **job)
+    assert "another process holds the counters" in run.stderr
+
+
 def test_results_that_are_not_one_job_s_ranks_are_merged_only_on_request(host):
     for name in "ab":
         (host.folder / f"{name}.json").write_text(rank_result(0, [0]).to_json())
@@ -111,7 +150,11 @@ def test_a_launcher_says_which_ranks_it_did_not_see(host):
         "lacks ranks 1-3 of 4"
         in host.measure("-g TIME", "env", "RANK=0", "WORLD_SIZE=4", *script).stderr
     )
-    assert not host.measure("-g TIME", *script, RANK=0, WORLD_SIZE=4).stderr
+    for name, warned in (("r.%r.json", False), ("r.0.json", False), ("run1.json", True)):
+        stderr = host.run("-g", "TIME", "-o", name, *script, RANK=0, WORLD_SIZE=4).stderr
+        assert (
+            stderr == warned * f"perfctr: every rank may be writing {name}. Put %r in the name.\n"
+        )
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,36 @@ def test_a_killed_program_keeps_its_total(fake):
     code = LOOP + "    gpu.sync(); time.sleep(0.1); os.kill(os.getpid(), 9)"
     run = fake.python("-g TIME", code, marked=False, status=137)
     assert (run["total"].calls, run["light"].calls) == (1, 20)
+    assert "ended abruptly" in run["total"]["gpu_time"].reason
+
+
+def test_a_total_whose_journal_filled_up_is_unavailable(fake):
+    code = """
+        import resource
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        gpu.use()
+        for _ in range(4000):
+            gpu.copy(1); time.sleep(1e-4)
+    """
+    assert fake.python("-g TIME", code, marked=False)["total"]["gpu_time"].value is None
+
+
+def test_a_marker_that_is_ignored_does_not_end_the_whole_run(fake):
+    code = "gpu.use(); gpu.launch(read=1); marker.start(''); gpu.launch(read=1)"
+    assert fake.python("-g MEM --replay", code, marked=False)["total"]["dram_bytes"].value == 2
+
+
+def test_a_kernel_goes_to_its_own_thread_s_region(fake):
+    code = """
+        import threading
+        gpu.use()
+        with region("compute"):
+            other = threading.Thread(target=marker.start, args=["load"])
+            other.start(); other.join()
+            gpu.launch(kernel="asyncclear", read=1)
+            marker.stop("load")
+    """
+    assert fake.python("-g MEM --kernels", code)["compute/asyncclear"]["dram_bytes"].value == 1
 
 
 def test_markers_replace_the_whole_run_with_or_without_m(fake):
@@ -135,6 +165,7 @@ def test_kernels_are_listed_under_the_innermost_region(fake):
         ("--region step/", {"step"}),
         ("--region inner[0]", {"inner[0]"}),
         ("--region * --exclude-region in*", {"step"}),
+        ("--kernels --region step --exclude-region step/a", {"step", "step/b"}),
         ("--kernels --region step --exclude-region b", {"step", "step/a"}),
     ],
 )

@@ -151,7 +151,7 @@ class _Builder:
         result.per_rank = sorted(_in_order(result.per_rank), key=lambda region: region.rank or 0)
         result.statistics = statistics(result.per_rank, result.groups)
         # A launcher that is itself one of several ranks is not meant to see the others.
-        return [] if own and (own.of or 1) > 1 else missing_ranks(result)
+        return [] if own and own.has_peers else missing_ranks(result)
 
     def warnings(self, runs: dict[Key, list[list[Reading]]]) -> Iterator[str]:
         manifest, selection, marked = self.manifest, self.manifest.selection, self.runs.marked

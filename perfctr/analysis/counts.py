@@ -13,7 +13,10 @@ from perfctr.groups.counters import adds_up, counts_only_kernels, patches_kernel
 from perfctr.value import Value, estimated, exact, unavailable
 
 TOO_FEW = "the work did not repeat often enough for every counter pass. Run with --replay"
-NOT_READ = "the program ended before the counters were read. Let it exit normally"
+NOT_READ = (
+    "the program ended before the counters were read. Let it exit normally, "
+    "or if it is a forked Python worker, import perfctr in it"
+)
 NO_VALUE = "CUPTI gave no value: this GPU lacks the unit or link, or is a shared MIG instance"
 GRAPH = (
     "flop counters do not see CUDA graphs. Launch the kernels directly, or use TENSOR, which does"

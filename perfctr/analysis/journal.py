@@ -53,6 +53,7 @@ class Topic(IntEnum):
     GRAPH_SPLIT = 18
     TORCH_PROFILER = 19
     RESET_WHILE_OPEN = 20
+    HANDOVER = 21
 
 
 @dataclass

@@ -101,6 +101,7 @@ def captured(names: Sequence[str]) -> str:
 def nothing_measured(program: str, selection: Selection, marked: bool) -> str:
     if marked or (selection.whole_run and selection.await_profiler):
         why = "no call of a chosen region ran, so nothing was measured."
+        why += " A kernel is listed only if its region is chosen." * selection.kernels
         return why + " Check that the program calls cudaProfilerStart." * selection.await_profiler
     if selection.nvtx or selection.kokkos:
         return (
@@ -127,7 +128,7 @@ def unmatched_patterns(patterns: list[str], names: Collection[str]) -> Iterator[
 
 def about_sharing(index: int, lives: list[tuple[int, int]]) -> Iterator[str]:
     if any(later[0] < earlier[1] for earlier, later in itertools.pairwise(sorted(lives))):
-        yield f"GPU {index}: {SHARED}"
+        yield f"GPU {index}: as {SHARED}"
 
 
 def killed(status: int) -> str:

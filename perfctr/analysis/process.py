@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,10 +19,14 @@ from perfctr.value import Value, combine, estimated, exact, unavailable
 
 NEVER_STOPPED = "the region was started and never stopped"
 NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"
+CUT_SHORT = "the process ended abruptly, so what followed its last timed launch is left out"
+JOURNAL_ENDED = "the journal ends before the process did. Let it exit normally, with room in TMPDIR"
 MOST_STARTS, SHORTEST_CALL = 1000, 10e-6
 MISSED_WORK = {
-    Topic.SECOND_CONTEXT: "the program changed between contexts on this GPU more often than the 8 "
-    "times that perfctr follows. Use one context",
+    Topic.SECOND_CONTEXT: (
+        "the program changed between contexts on this GPU too often, or while one was busy or "
+        "capturing, for perfctr to follow. Use one context"
+    ),
     Topic.AFTER_EXIT: "the region launched work from an exit handler, after measuring had ended",
     Topic.DURING_CAPTURE: "the region ran other GPU work during a graph capture",
 }
@@ -93,7 +97,24 @@ def read_regions(journal: Journal, calls: Calls, task: Task) -> Iterator[Reading
             if gpu:
                 elsewhere = sum(other.wall.delay[region] for other in gpus if other is not gpu)
                 gpu.fill(reading, region, elsewhere)
+                if region == journal.whole_run and not gpu.log.detached:
+                    _cut_short(reading, journal)
             yield reading
+
+
+def _cut_short(reading: Reading, journal: Journal) -> None:
+    """Only while each launch is recorded does the journal show how far the whole run got."""
+    blind = journal.error or journal.note(Topic.TOO_MANY_LAUNCHES, 0)
+
+    def cut(value: Value) -> Value:
+        if value.value is None:
+            return value
+        if blind:
+            return unavailable(JOURNAL_ENDED)
+        return replace(estimated(value.value, value.error or 0, value.coverage), reason=CUT_SHORT)
+
+    reading.gpu_time = cut(reading.gpu_time)
+    reading.counters = {name: cut(value) for name, value in reading.counters.items()}
 
 
 class _OnGpu:
@@ -115,6 +136,13 @@ class _OnGpu:
                 self.missed[reason] = units.sets.per_region(np.bincount(visits, None, calls.visits))
                 self.present += self.missed[reason]
 
+        waits = [n for n in journal.notes if (n.topic, n.gpu) == (Topic.HANDOVER, log.index)]
+        self.held = np.zeros(calls.size)  # by changes of context
+        for wait in waits:
+            self.held += (
+                units.sets.per_region(np.arange(calls.visits) == wait.visit) * wait.code / 1e6
+            )
+
         self.spans = self.timing.spans.of_units(self.timing.unslowed & task.with_times)
         self.span_visits = self.timing.spans.records["a"][self.spans].astype(np.int32)
         self.by_region = np.argsort(calls.region, kind="stable")
@@ -130,8 +158,8 @@ class _OnGpu:
         reading.counters = {
             name: counts.of(region, self.counters_failure) for name, counts in self.counts.items()
         }
-        if delay_elsewhere:
-            doubt = estimated(0, delay_elsewhere)
+        if delay := delay_elsewhere + self.held[region]:
+            doubt = estimated(0, delay)
             reading.gpu_time = combine(operator.add, reading.gpu_time, doubt)
             reading.wall_time = combine(operator.add, reading.wall_time, doubt)
         for reason in (reason for reason, regions in self.missed.items() if regions[region]):

@@ -63,7 +63,11 @@ def read_runs(folder: RunFolder, with_times: bool, describe: Callable[[Note], st
 
     names = readable({r.name for readings in steps for r in readings if r.within is not None})
     selection = manifest.selection
-    runs.names = {*runs.marked, *names.values(), *(r.name for r in steps[0] if r.within is None)}
+    runs.names = {
+        *runs.marked,
+        *names.values(),
+        *(r.name if r.within is None else f"{r.within}/{names[r.name]}" for r in steps[0]),
+    }
     for readings in steps:
         run = defaultdict(list)
         for reading in sorted(readings, key=lambda reading: reading.began):
@@ -83,8 +87,9 @@ def read_runs(folder: RunFolder, with_times: bool, describe: Callable[[Note], st
 
 
 def _wanted(kernel: Key, only: list[str], excluded: list[str]) -> bool:
-    chosen = not only or matches(kernel.name, only) or matches(kernel.within or "", only)
-    return chosen and not matches(kernel.name, excluded)
+    names = [kernel.name, f"{kernel.within}/{kernel.name}"]
+    chosen = not only or any(matches(name, only) for name in (*names, kernel.within or ""))
+    return chosen and not any(matches(name, excluded) for name in names)
 
 
 def _without_needless_totals(readings: list[Reading], marked: bool) -> list[Reading]:

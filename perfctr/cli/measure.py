@@ -1,7 +1,6 @@
 """perfctr -g GROUP PROGRAM"""
 
 import argparse
-import os
 import shutil
 from pathlib import Path
 
@@ -17,6 +16,11 @@ from perfctr.run.ranks import find_rank
 from perfctr.run.selection import Selection
 
 
+def _is_one_of_several_ranks() -> bool:
+    rank = find_rank()
+    return bool(rank and rank.has_peers)
+
+
 def _confirm_permission(plan: Plan) -> None:
     """Where a refusal looks likely, find out before the program starts."""
     from perfctr.diagnose.facts import gather
@@ -28,7 +32,7 @@ def _confirm_permission(plan: Plan) -> None:
 
     gpu = plan.survey.gpus[(plan.request.gpus or [0])[0]]
     failure = run_selftest(plan.libraries, plan.survey, gpu).failure
-    if failure and not (failure.busy and find_rank()):
+    if failure and not (failure.busy and _is_one_of_several_ranks()):
         raise plan.refusal(failure)
 
 
@@ -44,7 +48,9 @@ def _report(plan: Plan, folder: RunFolder, options: argparse.Namespace) -> int:
         except PerfctrError as error:
             say(f"the program's WRITE_FILE marker failed: {error}")
     # Ranks that share a GPU cannot all count. A failing status would make mpirun end the others.
-    failures = [f for f in outcome.failures if not (f.busy and outcome.result.ranks)]
+    counts = (value for region in outcome.result.per_rank for value in region.events.values())
+    excused = _is_one_of_several_ranks() or any(value.value for value in counts)
+    failures = [failure for failure in outcome.failures if not (failure.busy and excused)]
     needs_gpu = plan.request.needs_counters or plan.request.needs_sensors
     failed = CannotMeasure.status if failures and needs_gpu else 0
     return outcome.result.exit_status or failed
@@ -72,9 +78,8 @@ def _announce(plan: Plan, options: argparse.Namespace) -> None:
     rank = find_rank()
     if plan.request.needs_counters and not (rank and rank.number):
         say(plan.summary())
-    for path in options.output:
-        if rank and rank.number == 1 and "1" not in str(path) and str(os.getpid()) not in str(path):
-            say(f"every rank may be writing {path}. Put %r in the name.")
+    for path in options.shared_output:
+        say(f"every rank may be writing {path}. Put %r in the name.")
     for line in plan.details(options.verbose):
         say(line)
 

@@ -9,7 +9,7 @@ from perfctr import __version__
 from perfctr.cli import likwid
 from perfctr.errors import UsageError, suggestion
 from perfctr.installed import MAX_GPUS
-from perfctr.run.ranks import expand
+from perfctr.run.ranks import expand, shares_output
 
 USAGE = """\
 perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--replay]
@@ -186,6 +186,7 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     options = parser.parse_args(arguments)
     if options.command[:1] == ["--"]:
         del options.command[0]
+    options.shared_output = list(filter(shares_output, options.output))
     options.output = list(map(expand, options.output))
     if options.pattern is not None:
         options.action = "counters"

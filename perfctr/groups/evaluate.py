@@ -4,10 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from perfctr.groups.counters import unit_of
 from perfctr.groups.model import Group
-from perfctr.result import GroupInfo, Region
+from perfctr.result import TIMES, GroupInfo, Region
 from perfctr.value import Value, unavailable
-
-TIMES = {"wall_time": "Wall time", "gpu_time": "GPU time"}
 
 
 class Evaluator:

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from perfctr import installed
 from perfctr.errors import UsageError, suggestion
 from perfctr.groups import likwid
 from perfctr.groups.model import Group
-from perfctr.groups.parse import COUNTER_NAME, parse_group
+from perfctr.groups.parse import COUNTER_NAME, is_yaml_group, parse_group
 
 LIKWID_SUFFIX = ".txt"
 SUFFIXES = (".yaml", ".yml", LIKWID_SUFFIX)
@@ -24,13 +23,16 @@ def user_folder() -> Path:
 
 
 def group_files() -> dict[str, Path]:
-    """By upper-case name. A user's group hides a built-in one of the same name."""
+    """By upper-case name. A user's YAML group hides a built-in one of the same name.
+
+    A LIKWID group does not: several share a name with ours, and lack the metrics that others use.
+    """
     site = [Path(p) for p in os.environ.get("PERFCTR_GROUPS", "").split(os.pathsep) if p]
+    folders = filter(_is_readable_folder, [*site, user_folder(), installed.GROUPS])
+    paths = [path for folder in folders for path in sorted(folder.iterdir()) if _is_group(path)]
     files: dict[str, Path] = {}
-    for folder in [*site, user_folder(), installed.GROUPS]:
-        paths = sorted(folder.iterdir()) if _is_readable_folder(folder) else []
-        for path in sorted(filter(_is_group, paths), key=_is_likwid):
-            files.setdefault(path.stem.upper(), path)
+    for path in sorted(paths, key=_is_likwid):
+        files.setdefault(path.stem.upper(), path)
     return dict(sorted(files.items()))
 
 
@@ -72,9 +74,7 @@ def read_group(path: Path, users: tuple[Path, ...] = ()) -> Group:
     if path in users or len(users) > MAX_USES_DEPTH:
         raise UsageError(f"{path} uses itself, or 'uses' nests deeper than {MAX_USES_DEPTH}.")
     source = _read_text(path)
-    # YAML may be saved as .txt too.
-    is_yaml = re.search(r"^\W?(events|metrics|uses)\W?:", source, re.MULTILINE | re.IGNORECASE)
-    if _is_likwid(path) and (likwid.is_group_file(source) or not is_yaml):
+    if _is_likwid(path) and not is_yaml_group(source):
         source = likwid.to_yaml(source, str(path))
     return parse_group(
         source, str(path), path.stem.upper(), lambda name: read_group(_named(name), (*users, path))

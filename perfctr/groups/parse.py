@@ -31,6 +31,16 @@ def parse_group(source: str, origin: str, default_name: str, find: Callable[[str
     return _Parser(origin, find).group(source, default_name)
 
 
+def is_yaml_group(source: str) -> bool:
+    """Whether it is a mapping with any key of a group's."""
+    try:
+        root = yaml.compose(source, yaml.SafeLoader)
+    except (yaml.YAMLError, RecursionError):
+        return False
+    pairs = root.value if isinstance(root, yaml.MappingNode) else []
+    return any(str(key.value).lower() in GROUP_KEYS for key, _ in pairs)
+
+
 def _is_empty(node: yaml.Node | None) -> bool:
     return node is None or node.tag == "tag:yaml.org,2002:null"
 

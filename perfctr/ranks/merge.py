@@ -1,15 +1,15 @@
 """Makes one result of those of several ranks."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from perfctr.errors import UsageError
-from perfctr.groups.counters import adds_up
 from perfctr.ranks.sharing import SHARED
-from perfctr.ranks.statistics import ABSENT, by_name, mean, statistics
-from perfctr.result import GroupInfo, Region, Result, Statistics
-from perfctr.value import total
+from perfctr.ranks.statistics import PEAK, by_name, statistics
+from perfctr.result import GroupInfo, Region, Result, Spread, Statistics
+from perfctr.value import Value, unavailable
 
 MOST_RUNS = 8
 MISSING = "the result lacks "
@@ -33,8 +33,8 @@ def missing_ranks(result: Result) -> list[str]:
     if not missing:
         return []
     return [
-        f"{MISSING}{spell_ranks(missing)} of {result.job_size}. A rank that ran on another node "
-        "needs a perfctr there, as in `mpirun perfctr -o r.%r.json ./app`, and its file merged."
+        f"{MISSING}{spell_ranks(missing)} of {result.job_size}, which had no region or ran "
+        "elsewhere. For several nodes, use `mpirun perfctr -o r.%r.json ./app` and merge all files."
     ]
 
 
@@ -43,17 +43,23 @@ def are_ranks_of_a_job(results: Sequence[Result]) -> bool:
     return all(result.ranks for result in results) and len(ranks) == len(set(ranks))
 
 
+def _one_value(key: str, spread: Spread) -> Value:
+    if spread.reason:
+        return unavailable(spread.reason).named(spread.mean.label, spread.mean.unit)
+    return spread.sum or (spread.max if key == PEAK else spread.mean)
+
+
 def _together(members: list[Region], summary: Statistics, gpu: int | None) -> Region:
-    spreads = {key: spread for key, spread in summary.metrics.items() if key != "calls"}
-    region = Region(summary.name, gpu, sum(m.calls for m in members), kernel_of=summary.kernel_of)
-    region.open_calls = sum(member.open_calls for member in members)
-    region.processes = sum(member.processes for member in members)
-    region.metrics = {key: spread.sum or spread.mean for key, spread in spreads.items()}
-    for counter, model in members[0].events.items():
-        values = [member.events.get(counter, ABSENT) for member in members]
-        joined = total(values) if adds_up(counter) else mean(values)
-        region.events[counter] = joined.named(model.label, model.unit)
-    return region
+    return Region(
+        name=summary.name,
+        gpu=gpu,
+        calls=sum(member.calls for member in members),
+        metrics={key: _one_value(key, s) for key, s in summary.metrics.items() if key != "calls"},
+        events={key: _one_value(key, spread) for key, spread in summary.events.items()},
+        open_calls=sum(member.open_calls for member in members),
+        processes=sum(member.processes for member in members),
+        kernel_of=summary.kernel_of,
+    )
 
 
 def _groups(results: Sequence[Result]) -> list[GroupInfo]:
@@ -76,11 +82,17 @@ def _warnings(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
     return warnings
 
 
-def _sharing(results: Sequence[Result]) -> list[str]:
+def _sharing(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
     users = Counter(gpu.uuid for result in results for gpu in result.gpus)
-    sharing = [r for r in results if any(users[gpu.uuid] > 1 for gpu in r.gpus)]
-    ranks = sorted(rank for result in sharing for rank in result.ranks)
-    return [f"{spell_ranks(ranks)} shared a GPU, so {SHARED}"] if ranks else []
+    sharing = [any(users[gpu.uuid] > 1 for gpu in result.gpus) for result in results]
+    if not (numbers := sorted(itertools.chain(*itertools.compress(ranks, sharing)))):
+        return []
+    if all(result.ranks for result in itertools.compress(results, sharing)):
+        return [f"{spell_ranks(numbers)} shared a GPU, and if {SHARED}"]
+    return [
+        f"{spell_ranks(numbers)} used the same GPU, and are not of one job. If they ran at the "
+        "same time, the sums count its energy and power more than once."
+    ]
 
 
 def merge(results: Sequence[Result]) -> Result:
@@ -88,6 +100,10 @@ def merge(results: Sequence[Result]) -> Result:
     if not results:
         raise UsageError("there is no result to merge. Check the list of files.")
     ranked = are_ranks_of_a_job(results)
+    if not ranked and any(result.merged for result in results):
+        raise UsageError(
+            "one of these results is merged already, and repeats others. Leave it out."
+        )
     results = sorted(results, key=lambda result: result.ranks) if ranked else results
     ranks = [result.ranks if ranked else [index] for index, result in enumerate(results)]
     members = []
@@ -117,5 +133,5 @@ def merge(results: Sequence[Result]) -> Result:
         on_gpu = any(member.gpu is not None for member in own_members)
         merged.regions.append(_together(own_members, summary, gpu if on_gpu else None))
     merged.warnings = _warnings(results, ranks) + missing_ranks(merged)
-    merged.warnings += _sharing(results) if ranked else []
+    merged.warnings += _sharing(results, ranks)
     return merged

@@ -11,7 +11,7 @@ from perfctr.result import Presence
 
 MOST_STRETCHES = 500
 SHARED = (
-    "several processes had it at once. Their GPU times, shares of peak, and counts of DRAM, L2 and "
+    "several processes had it at once, their GPU times, shares of peak, and counts of DRAM, L2 and "
     "link traffic can include each other's work."
 )
 

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from perfctr.groups import counters
 from perfctr.ranks.sharing import distinct_share
 from perfctr.result import GroupInfo, Region, Spread, Statistics
 from perfctr.value import Value, combine, estimated, exact, total, unavailable
 
 ABSENT = unavailable("a rank or GPU did not measure this group")
 EVEN = "the mean is 0"
+PEAK = "peak_power"
 # For results that do not list their totals.
 TOTAL_UNITS = {"s", "B", "J", "W", "flop", "op", "B/s", "flop/s"}
 
@@ -26,10 +28,10 @@ def _adds_up(key: str, unit: str, groups: Sequence[GroupInfo]) -> bool:
     for group in groups:
         if key in group.metrics and group.totals is not None:
             return key in group.totals
-    return unit in TOTAL_UNITS and "_per_" not in key
+    return unit in TOTAL_UNITS and "_per_" not in key and key != PEAK
 
 
-def mean(values: list[Value]) -> Value:
+def _mean(values: list[Value]) -> Value:
     return combine(operator.truediv, total(values), exact(len(values)))
 
 
@@ -44,19 +46,26 @@ def _sum_by_card(members: list[Region], values: list[Value], is_power: bool) -> 
         if len(own) == 1 or apart.value is None:
             sums.append(apart)
         elif is_power:
-            sums.append(mean(own))
+            sums.append(_mean(own))
         else:
             present = [p for index in indices if (p := members[index].presence)]
             least = max(value.value or 0 for value in own)
             joules = max(apart.value * distinct_share(*present), least)
             whole = all(p.whole for p in present)
             doubt = 0 if whole else max(joules - least, apart.value - joules)
-            sums.append(estimated(joules, (apart.error or 0) + doubt))
+            sums.append(replace(estimated(joules, (apart.error or 0) + doubt), reason=apart.reason))
     return total(sums)
 
 
 def _spread(members: list[Region], values: list[Value], adds_up: bool) -> Spread:
-    """The sum needs every member. The rest is over those that have a value."""
+    """The sum needs every member but those that used no GPU, which have nothing to add."""
+    pairs = [
+        (m, v)
+        for m, v in zip(members, values, strict=True)
+        if m.gpu is not None or v.value is not None
+    ]
+    if any(value is not ABSENT for _, value in pairs):
+        members, values = [m for m, _ in pairs], [v for _, v in pairs]
     model = next(value for value in values if value is not ABSENT)
     known = [value for value in values if value.value is not None]
     whole = None
@@ -66,7 +75,7 @@ def _spread(members: list[Region], values: list[Value], adds_up: bool) -> Spread
     low = high = middle = imbalance = model
     if known:
         low, high = (pick(known, key=lambda value: value.value or 0) for pick in (min, max))
-        middle = mean(known)
+        middle = _mean(known)
         imbalance = unavailable(EVEN)
         if middle.value:
             imbalance = combine(lambda most, usual: 100 * (most / usual - 1), high, middle)
@@ -95,5 +104,9 @@ def statistics(regions: Iterable[Region], groups: Sequence[GroupInfo]) -> list[S
             values = [member.metrics.get(key, ABSENT) for member in members]
             unit = next(value.unit for value in values if value is not ABSENT)
             spreads[key] = _spread(members, values, _adds_up(key, unit, groups))
-        found.append(Statistics(name, len(members), spreads, kernel_of))
+        summary = Statistics(name, len(members), spreads, kernel_of=kernel_of)
+        for counter in dict.fromkeys(counter for member in members for counter in member.events):
+            values = [member.events.get(counter, ABSENT) for member in members]
+            summary.events[counter] = _spread(members, values, counters.adds_up(counter))
+        found.append(summary)
     return found

@@ -19,24 +19,25 @@ def _cell(item: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _values(result: Result) -> Iterator[tuple[list[object], Value]]:
-    """Each with the cells before it. A statistic's kind is its name, and it has no GPU."""
+def _values(result: Result) -> Iterator[tuple[list[object], Value, str | None]]:
+    """Each with the cells before it and its `kernel_of`. A statistic's kind is its name."""
     for region in result.regions:
         for kind, values in (("metric", region.metrics), ("event", region.events)):
             for key, value in values.items():
-                yield [region.name, region.gpu, region.calls, kind, key], value
+                yield [region.name, region.gpu, region.calls, kind, key], value, region.kernel_of
     for summary in result.statistics:
-        for key, spread in summary.metrics.items():
+        for key, spread in {**summary.metrics, **summary.events}.items():
             for kind in ("sum", "min", "max", "mean", "imbalance"):
                 if statistic := getattr(spread, kind):
-                    yield [summary.name, None, None, kind, key], statistic
+                    yield [summary.name, None, None, kind, key], statistic, summary.kernel_of
 
 
 def render(result: Result) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS.split())
-    for cells, v in _values(result):
+    has_kernels = any(region.kernel_of is not None for region in result)
+    writer.writerow(COLUMNS.split() + ["kernel_of"] * has_kernels)
+    for cells, v, kernel_of in _values(result):
         row = [*cells, v.value, v.unit, v.quality, v.error, v.coverage, v.reason]
-        writer.writerow(map(_cell, row))
+        writer.writerow(map(_cell, row + [kernel_of] * has_kernels))
     return text.getvalue()

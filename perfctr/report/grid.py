@@ -6,8 +6,6 @@ from tabulate import tabulate
 
 from perfctr.report.text import printable
 
-TIMES = ("wall_time", "gpu_time")
-
 
 def grid(heading: list[str], *rows: list[str], alignment: list[str] | None = None) -> str:
     alignment = alignment or ["left", *["right"] * (len(heading) - 1)]

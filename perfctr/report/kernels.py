@@ -3,9 +3,9 @@
 import re
 import textwrap
 
-from perfctr.report.grid import TIMES, Notes, grid
+from perfctr.report.grid import Notes, grid
 from perfctr.report.text import brief, printable
-from perfctr.result import GroupInfo, Region
+from perfctr.result import TIMES, GroupInfo, Region
 
 MOST_KERNELS = 20
 WIDTH, LONG_NAME, SHORT_NAME = 120, 64, 26

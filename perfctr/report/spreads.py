@@ -2,13 +2,16 @@
 
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import brief, printable
-from perfctr.result import Statistics
+from perfctr.result import GroupInfo, Statistics
 
 
-def render(summary: Statistics, members: str) -> str:
+def render(summary: Statistics, groups: list[GroupInfo], members: str) -> str:
+    """Counters get rows only where their group makes no metric of them."""
+    raw = [counter for group in groups if not group.metrics for counter in group.events]
+    events = {counter: summary.events[counter] for counter in raw if counter in summary.events}
     notes, rows = Notes(), []
-    for key, spread in summary.metrics.items():
-        label = printable(spread.mean.label or key)
+    for key, spread in {**summary.metrics, **events}.items():
+        label = printable(key if key in events else spread.mean.label or key)
         if 0 < spread.count < summary.members:
             label += f", {spread.count} of {summary.members}"
         cells = [brief(v) if v else "" for v in (spread.sum, spread.min, spread.max, spread.mean)]

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable
 
 from perfctr.report import kernels, spreads
-from perfctr.report.grid import TIMES, Notes, grid
+from perfctr.report.grid import Notes, grid
 from perfctr.report.text import amount, printable, quality
-from perfctr.result import GroupInfo, Region, Result
+from perfctr.result import TIMES, GroupInfo, Region, Result
 from perfctr.value import Value
 
 
@@ -40,7 +40,7 @@ def render(result: Result) -> str:
         if name in by_name and not (result.merged and name in summaries):
             blocks.append(_Block(by_name[name]).render(result.groups))
         if name in summaries:
-            blocks.append(spreads.render(summaries[name], members))
+            blocks.append(spreads.render(summaries[name], result.groups, members))
         blocks += [kernels.render(own, result.groups) for own in launched[name].values()]
     return "\n\n".join(blocks) + "\n" if blocks else ""
 

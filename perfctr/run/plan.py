@@ -20,8 +20,8 @@ if TYPE_CHECKING:  # a run that goes well starts without the code that explains 
 
 DEFAULT_OVERHEAD = 0.02
 MOST_LAUNCHES = 1_000_000  # that a process records one by one
-# Parts of the symbols of kernels that wait for a peer: NCCL's, NVSHMEM's, vLLM's and DeepEP's.
-PEER_KERNELS = ("nccl", "nvshmem", "cross_device_reduce", "deep_ep")
+# Words in the symbols of kernels that wait for a peer: NCCL's, NVSHMEM's, vLLM's and DeepEP's.
+PEER_LIBRARIES = ("nccl", "nvshmem", "cross_device_reduce", "deep_ep")
 
 
 @dataclass
@@ -129,7 +129,8 @@ class Plan:
         lists = {
             "region": _for_fnmatch(selection.only),
             "exclude_region": _for_fnmatch(selection.excluded),
-            "peer_kernel": [*PEER_KERNELS, *self.request.peer_kernels],
+            "peer_library": list(PEER_LIBRARIES),
+            "peer_kernel": self.request.peer_kernels,
             "variable": ranks.VARIABLES,
         }
         pairs = [*entries.items(), *((key, item) for key in lists for item in lists[key])]

@@ -24,6 +24,11 @@ class Rank(NamedTuple):
     number: int
     of: int | None
 
+    @property
+    def has_peers(self) -> bool:
+        """A batch script is rank 0 of nothing."""
+        return bool(self.number) or (self.of or 1) > 1
+
 
 def find_rank(environment: Mapping[str, str] = os.environ) -> Rank | None:
     def number(name: str) -> int | None:
@@ -35,6 +40,14 @@ def find_rank(environment: Mapping[str, str] = os.environ) -> Rank | None:
         if (rank := number(name)) is not None and (name != "RANK" or number(size)):
             return Rank(rank, number(size))
     return None
+
+
+def shares_output(pattern: Path) -> bool:
+    """Whether other ranks may write the same file. Only the first two ask, to keep it short."""
+    rank = find_rank()
+    if not rank or not rank.has_peers or rank.number > 1 or re.search("%[hpr]", str(pattern)):
+        return False
+    return rank.number not in map(int, re.findall("[0-9]{1,7}", str(pattern)))
 
 
 def expand(path: Path) -> Path:

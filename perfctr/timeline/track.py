@@ -8,11 +8,11 @@ import numpy as np
 
 from perfctr.analysis.readings import CardLog
 from perfctr.analysis.sensors import Sensors
-from perfctr.groups.evaluate import TIMES, Evaluator
+from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.model import sensors_needed
 from perfctr.nvidia.driver import Gpu
 from perfctr.nvidia.sampling import Sample
-from perfctr.result import Region, Row
+from perfctr.result import TIMES, Region, Row
 from perfctr.timeline.counters import Sums
 from perfctr.value import Value, combine, exact, unavailable
 
