@@ -1,15 +1,16 @@
 """Joins the processes and runs of a run folder, and applies the groups' formulas."""
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perfctr.analysis import joining, notices
+from perfctr.analysis import joining
 from perfctr.analysis.energy import CardRegions
 from perfctr.analysis.journal import Note, Topic
-from perfctr.analysis.process import NO_CONTEXT, Reading
+from perfctr.analysis.process import Reading
 from perfctr.analysis.readings import CardLog, read_logs
+from perfctr.analysis.review import review
 from perfctr.analysis.runs import Key, read_runs
 from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.model import SENSOR_NAMES, Group, sensors_needed
@@ -17,11 +18,10 @@ from perfctr.groups.parse import parse_group
 from perfctr.nvidia.failure import VendorError
 from perfctr.ranks.merge import missing_ranks
 from perfctr.ranks.statistics import statistics
-from perfctr.result import GpuInfo, Region, Result
+from perfctr.result import Region, Result
 from perfctr.run.folder import POWER, RunFolder
 from perfctr.run.process import shell_status
 from perfctr.run.ranks import find_rank
-from perfctr.run.selection import WHOLE_RUN
 from perfctr.value import Value, combine, exact, total, unavailable
 
 PAUSED = "the pauses held the host up. Run without --pauses"
@@ -73,9 +73,7 @@ class _Builder:
         sensors = sensors_needed(self.evaluator.groups)
         self.runs = read_runs(folder, bool(sensors), self.describe)
         self.first = self.runs.steps[0]
-        self.gpus = self.number_gpus()
-        self.used_cuda = bool(self.first)
-        self.add_bare_total()
+        self.gpus = self.runs.gpus
         logs = read_logs(folder.path / POWER)
         self.cards = {
             uuid: CardRegions(
@@ -93,33 +91,9 @@ class _Builder:
         self.failures.append(failure)
         return self.explain(failure).rstrip(".")
 
-    def number_gpus(self) -> dict[str, GpuInfo]:
-        """By the program's ordinals. If its processes call different GPUs by one, then by rank."""
-        readings = (reading for found in self.first.values() for reading in found)
-        seen = sorted({(r.rank or 0, g.index, g.uuid, g.name) for r in readings if (g := r.gpu)})
-        gpus: dict[str, GpuInfo] = {}
-        for _, index, uuid, name in seen:
-            gpus.setdefault(uuid, GpuInfo(index, name, uuid, self.manifest.chips.get(uuid)))
-        if len({gpu.index for gpu in gpus.values()}) < len(gpus):
-            for index, gpu in enumerate(gpus.values()):
-                gpu.index = index
-        return gpus
-
-    def add_bare_total(self) -> None:
-        """A program that never started CUDA leaves no journal, but it took time."""
-        selection, seconds = self.manifest.selection, self.manifest.seconds
-        if self.first or self.runs.marked or seconds is None:
-            return
-        if selection.whole_run and not selection.await_profiler:
-            absent = unavailable(NO_CONTEXT)
-            reading = Reading(WHOLE_RUN, None, 1, 0, 0, exact(0), absent, of_whole_run=True)
-            reading.counters = {name: absent for names in self.manifest.steps for name in names}
-            for run in self.runs.steps:
-                run[Key(WHOLE_RUN, None, None)] = [reading]
-
     def build(self) -> Outcome:
         manifest = self.manifest
-        runs = {key: [run.get(key, []) for run in self.runs.steps] for key in self.first}
+        runs = self.runs.by_region()
         statuses = [shell_status(status) for status in manifest.statuses]
         result = Result(
             regions=_in_order([self.region(key, runs[key]) for key in runs]),
@@ -134,7 +108,11 @@ class _Builder:
         )
         for uuid, card in self.cards.items():
             self.gpus[uuid].power_sensor = card.sensors.describe(self.gpus[uuid].name)
-        warnings = [*manifest.warnings, *self.runs.warnings, *self.warnings(runs)]
+        warnings = [
+            *manifest.warnings,
+            *self.runs.warnings,
+            *review(manifest, self.runs, self.cards),
+        ]
         result.warnings = list(dict.fromkeys(warnings + self.add_ranks(result, runs)))
         return Outcome(result, self.failures, list(dict.fromkeys(self.runs.files)))
 
@@ -152,34 +130,6 @@ class _Builder:
         result.statistics = statistics(result.per_rank, result.groups)
         # A launcher that is itself one of several ranks is not meant to see the others.
         return [] if own and own.has_peers else missing_ranks(result)
-
-    def warnings(self, runs: dict[Key, list[list[Reading]]]) -> Iterator[str]:
-        manifest, selection, marked = self.manifest, self.manifest.selection, self.runs.marked
-        statuses, program = manifest.statuses, manifest.command[0]
-        yield from (notices.killed(status) for status in statuses if status < 0)
-        if not runs:
-            yield notices.nothing_measured(program, selection, bool(marked))
-        elif not self.used_cuda:
-            yield from [notices.no_cuda(program)] if "driver_cuda" in manifest.versions else []
-        elif 0 < len(statuses) < len(manifest.steps):
-            yield notices.runs_missing(len(statuses), len(manifest.steps))
-        yield from notices.unmatched_patterns(selection.only + selection.excluded, self.runs.names)
-        regions = [(key.name, found) for key, found in runs.items() if key.within is None]
-        captured = [name for name, found in regions if any(r.captured for r in found[0])]
-        for notice, names in (
-            (notices.left_open, [n for n, found in regions if any(r.open_calls for r in found[0])]),
-            (notices.captured, captured if marked else []),
-            (notices.runs_differ, [name for name, found in regions if joining.runs_differ(found)]),
-        ):
-            if names:
-                yield notice(list(dict.fromkeys(names)))
-        for uuid, gpu in self.gpus.items():
-            lives = self.runs.lives.get(uuid, [])
-            yield from notices.about_sharing(gpu.index, lives)
-            if card := self.cards.get(uuid):
-                yield from notices.about_sensors(gpu.index, card.sensors, len(lives))
-        if manifest.pauses and self.gpus:
-            yield notices.PAUSES
 
     def wall_time(self, key: Key, readings: list[Reading], of_all_ranks: bool) -> Value:
         """The whole run's is the program's own, from its start, less what counting added."""

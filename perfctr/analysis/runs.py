@@ -10,9 +10,11 @@ from perfctr.analysis.calls import Calls
 from perfctr.analysis.journal import Journal, Note, Topic, read_journal
 from perfctr.analysis.process import NO_CONTEXT, Reading, Task, read_regions
 from perfctr.analysis.symbols import readable
-from perfctr.run.folder import RunFolder
+from perfctr.result import GpuInfo
+from perfctr.run.folder import Manifest, RunFolder
 from perfctr.run.ranks import Rank, find_rank
-from perfctr.run.selection import matches
+from perfctr.run.selection import WHOLE_RUN, matches
+from perfctr.value import exact, unavailable
 
 
 class Key(NamedTuple):
@@ -30,11 +32,17 @@ class Runs:
 
     steps: list[Run] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    gpus: dict[str, GpuInfo] = field(default_factory=dict)  # by UUID
+    only_timed: bool = False  # there is just the launcher's time of the whole run
     marked: set[str] = field(default_factory=set)  # the names that markers gave, filtered or not
     names: set[str] = field(default_factory=set)  # those, and the names of all other regions
     ranks: set[Rank] = field(default_factory=set)
     files: list[str] = field(default_factory=list)  # that the program asked to have written
     lives: dict[str, list[tuple[int, int]]] = field(default_factory=dict)  # of processes, by GPU
+
+    def by_region(self) -> dict[Key, list[list[Reading]]]:
+        """The first run's regions, each with its readings in every run."""
+        return {key: [run.get(key, []) for run in self.steps] for key in self.steps[0]}
 
     def note_process(self, journal: Journal) -> None:
         self.marked |= journal.marked_names()
@@ -83,7 +91,34 @@ def read_runs(folder: RunFolder, with_times: bool, describe: Callable[[Note], st
                 if key.within is None or _wanted(key, selection.only, selection.excluded)
             }
         )
+    runs.gpus = _number_gpus(runs.steps[0], manifest.chips)
+    timed = selection.whole_run and not selection.await_profiler and manifest.seconds is not None
+    if timed and not runs.steps[0] and not runs.marked:
+        _add_bare_total(runs, manifest)
     return runs
+
+
+def _number_gpus(first: Run, chips: dict[str, str]) -> dict[str, GpuInfo]:
+    """By the program's ordinals. If its processes call different GPUs by one, then by rank."""
+    readings = (reading for found in first.values() for reading in found)
+    seen = sorted({(r.rank or 0, g.index, g.uuid, g.name) for r in readings if (g := r.gpu)})
+    gpus: dict[str, GpuInfo] = {}
+    for _, index, uuid, name in seen:
+        gpus.setdefault(uuid, GpuInfo(index, name, uuid, chips.get(uuid)))
+    if len({gpu.index for gpu in gpus.values()}) < len(gpus):
+        for index, gpu in enumerate(gpus.values()):
+            gpu.index = index
+    return gpus
+
+
+def _add_bare_total(runs: Runs, manifest: Manifest) -> None:
+    """A program that never started CUDA leaves no journal, but it took time."""
+    absent = unavailable(NO_CONTEXT)
+    reading = Reading(WHOLE_RUN, None, 1, 0, 0, exact(0), absent, of_whole_run=True)
+    reading.counters = {name: absent for names in manifest.steps for name in names}
+    for run in runs.steps:
+        run[Key(WHOLE_RUN, None, None)] = [reading]
+    runs.only_timed = True
 
 
 def _wanted(kernel: Key, only: list[str], excluded: list[str]) -> bool:

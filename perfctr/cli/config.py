@@ -2,7 +2,7 @@
 
 from perfctr import installed
 from perfctr.cli.console import show
-from perfctr.cli.options import Parser
+from perfctr.cli.parsing import Parser
 
 
 def main(arguments: list[str]) -> int:

@@ -1,14 +1,11 @@
-"""The options of the main command, and what the subcommands share."""
+"""The options of the main command."""
 
 import argparse
-import re
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from perfctr import __version__
 from perfctr.cli import likwid
-from perfctr.errors import UsageError, suggestion
-from perfctr.installed import MAX_GPUS
+from perfctr.cli.parsing import Parser, duration, ordinals, share, word
 from perfctr.run.ranks import expand, shares_output
 
 USAGE = """\
@@ -20,61 +17,6 @@ perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--replay
        perfctr --check-permissions [--json]
        perfctr report FILE... [--stats] [-o FILE] [-O]
        perfctr config [--cflags] [--libs] [--cmake-dir] [--fortran]"""
-
-
-class Parser(argparse.ArgumentParser):
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(allow_abbrev=False, **settings)
-
-    def error(self, message: str) -> NoReturn:
-        hint = ""
-        if unknown := re.match(r"unrecognized arguments: (--[\w-]+)", message):
-            hint = suggestion(unknown[1], self._option_string_actions)
-        raise UsageError(f"{message}.{hint} See `{self.prog} --help`.")
-
-    def add_output_options(self) -> None:
-        self.add_argument(
-            "-o",
-            "--output",
-            action="append",
-            default=[],
-            type=Path,
-            metavar="FILE",
-            help="write the result to a .json, .csv or .txt file instead of printing it",
-        )
-        self.add_argument("-O", dest="csv", action="store_true", help="print CSV, not tables")
-        self.add_argument(
-            "--stats", action="store_true", help="add sum, min, max, mean and imbalance over GPUs"
-        )
-
-
-def _ordinals(text: str) -> list[int]:
-    found: set[int] = set()
-    for part in text.split(","):
-        match = re.fullmatch(r"\s*(\d{1,3})(?:-(\d{1,3}))?\s*", part)
-        if not match or not int(match[1]) <= int(match[2] or match[1]) < MAX_GPUS:
-            raise argparse.ArgumentTypeError(
-                f"{text!r} is not a list of GPU numbers below {MAX_GPUS}, such as 0 or 0,2-3"
-            )
-        found.update(range(int(match[1]), int(match[2] or match[1]) + 1))
-    return sorted(found)
-
-
-def _share(text: str) -> float:
-    try:
-        percent = float(text.removesuffix("%"))
-    except ValueError:
-        percent = -1
-    if not 0 <= percent <= 10_000:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 2%")
-    return percent / 100
-
-
-def _duration(text: str) -> float:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?|\.\d+)(s|ms|us)", text.strip())
-    if not match or not float(match[1]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time with a unit, such as 5s or 10ms")
-    return float(match[1]) / {"s": 1, "ms": 1e3, "us": 1e6}[match[2]]
 
 
 def _check_sampling(parser: Parser, options: argparse.Namespace) -> None:
@@ -97,17 +39,11 @@ def _check_sampling(parser: Parser, options: argparse.Namespace) -> None:
         parser.error(f"-S runs no program, but {options.command[0]!r} was given. Use -t for that")
 
 
-def _word(text: str) -> str:
-    if not text:
-        raise argparse.ArgumentTypeError("it must not be empty")
-    return text
-
-
 def _add_region_options(parser: Parser) -> None:
     add = parser.add_argument_group(
         "regions (default: markers, or with none the whole run and its kernels)"
     ).add_argument
-    listed: dict[str, Any] = {"action": "append", "default": [], "type": _word}
+    listed: dict[str, Any] = {"action": "append", "default": [], "type": word}
     add("-m", "--marker", action="store_true", help="measure only marked regions")
     add("--nvtx", action="store_true", help="make regions of NVTX ranges")
     add("--kokkos", action="store_true", help="make regions of Kokkos's regions and loops")
@@ -142,12 +78,12 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
         default=[],
         help="what to measure: group names, group files or counter names, separated by commas",
     )
-    add("-G", "--gpus", type=_ordinals, help="CUDA ordinals (default: those the program uses)")
+    add("-G", "--gpus", type=ordinals, help="CUDA ordinals (default: those the program uses)")
     _add_region_options(parser)
     add("--replay", action="store_true", help="run the program once per pass, for exact counts")
     add(
         "--overhead",
-        type=_share,
+        type=share,
         metavar="PERCENT",
         help="the share of run time that counting may take in one run (default: 2%%)",
     )
@@ -155,14 +91,14 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     add(
         "-t",
         "--timeline",
-        type=_duration,
+        type=duration,
         metavar="INTERVAL",
         help="print a row for the whole GPU this often, such as 10ms; needs no markers",
     )
     add(
         "-S",
         "--stethoscope",
-        type=_duration,
+        type=duration,
         metavar="DURATION",
         help="run no program, and measure whatever the GPUs do for this long, such as 5s",
     )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from perfctr.cli.console import show
 from perfctr.cli.deliver import deliver
-from perfctr.cli.options import Parser
+from perfctr.cli.parsing import Parser
 from perfctr.errors import UsageError
 from perfctr.ranks.merge import are_ranks_of_a_job, merge
 from perfctr.report.files import check_output

@@ -1,0 +1,70 @@
+"""The parser that all commands use, and the kinds of value that options take."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any, NoReturn
+
+from perfctr.errors import UsageError, suggestion
+from perfctr.installed import MAX_GPUS
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(allow_abbrev=False, **settings)
+
+    def error(self, message: str) -> NoReturn:
+        hint = ""
+        if unknown := re.match(r"unrecognized arguments: (--[\w-]+)", message):
+            hint = suggestion(unknown[1], self._option_string_actions)
+        raise UsageError(f"{message}.{hint} See `{self.prog} --help`.")
+
+    def add_output_options(self) -> None:
+        self.add_argument(
+            "-o",
+            "--output",
+            action="append",
+            default=[],
+            type=Path,
+            metavar="FILE",
+            help="write the result to a .json, .csv or .txt file instead of printing it",
+        )
+        self.add_argument("-O", dest="csv", action="store_true", help="print CSV, not tables")
+        self.add_argument(
+            "--stats", action="store_true", help="add sum, min, max, mean and imbalance over GPUs"
+        )
+
+
+def ordinals(text: str) -> list[int]:
+    found: set[int] = set()
+    for part in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,3})(?:-(\d{1,3}))?\s*", part)
+        if not match or not int(match[1]) <= int(match[2] or match[1]) < MAX_GPUS:
+            raise argparse.ArgumentTypeError(
+                f"{text!r} is not a list of GPU numbers below {MAX_GPUS}, such as 0 or 0,2-3"
+            )
+        found.update(range(int(match[1]), int(match[2] or match[1]) + 1))
+    return sorted(found)
+
+
+def share(text: str) -> float:
+    try:
+        percent = float(text.removesuffix("%"))
+    except ValueError:
+        percent = -1
+    if not 0 <= percent <= 10_000:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 2%")
+    return percent / 100
+
+
+def duration(text: str) -> float:
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?|\.\d+)(s|ms|us)", text.strip())
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a time with a unit, such as 5s or 10ms")
+    return float(match[1]) / {"s": 1, "ms": 1e3, "us": 1e6}[match[2]]
+
+
+def word(text: str) -> str:
+    if not text:
+        raise argparse.ArgumentTypeError("it must not be empty")
+    return text
