@@ -1,4 +1,4 @@
-"""Times what CUPTI itself needs to load, start the counters and let go, without our library.
+"""Times what CUPTI itself needs to load, count an empty range and let go, without our library.
 
 cupti_start.py PASSES, where PASSES is a JSON list of lists of counters.
 """
@@ -8,11 +8,12 @@ import json
 import sys
 import time
 from ctypes import byref, c_int, c_size_t, c_uint16, c_void_p
+from typing import Any
 
 from perfctr.nvidia.cupti import Cupti
 from perfctr.nvidia.driver import Driver
 from perfctr.nvidia.libraries import find_libraries
-from perfctr.nvidia.params import address, call, texts
+from perfctr.nvidia.params import address, call, text, texts
 
 RANGES, USER_RANGE, USER_REPLAY = 16, 2, 3
 
@@ -29,7 +30,7 @@ with cupti.host(cupti.chip_of(0)) as host:
     config = cupti.configure(host, *passes)
     made = call(cupti.library, "cuptiRangeProfilerEnable", context=context, profiler=c_void_p)
 
-    def profiler(function, **fields):
+    def profiler(function: str, **fields: Any) -> Any:
         name = f"cuptiRangeProfiler{function}"
         return call(cupti.library, name, profiler=c_void_p(made.profiler), **fields)
 
@@ -58,6 +59,21 @@ with cupti.host(cupti.chip_of(0)) as host:
         level=c_uint16(1),
     )
     profiler("Start")
+    profiler("PushRange", name=text("empty"))
+    profiler("PopRange")
     profiler("Stop", next_pass=c_size_t, level=c_size_t, done=ctypes.c_uint8)
+    profiler("DecodeData", dropped=c_size_t)
+    values = (ctypes.c_double * len(names))()
+    call(
+        cupti.library,
+        "cuptiProfilerHostEvaluateToGpuValues",
+        host=host,
+        image=address(data),
+        size=c_size_t(size),
+        range=c_size_t(0),
+        names=texts(names),
+        count=c_size_t(len(names)),
+        values=address(values),
+    )
     profiler("Disable")
 print(json.dumps({"seconds": time.perf_counter() - began}))

@@ -35,72 +35,55 @@ def _encode(name: object) -> bytes:
     return name.replace(b"\0", b"\\0")
 
 
-def _tracing_one_graph() -> bool:
-    """Whether torch.compile is tracing the caller, and would raise rather than split its graph."""
-    tracing = getattr(sys.modules.get("torch._dynamo.symbolic_convert"), "tls", None)
-    tracer = getattr(tracing, "current_tx", None)
-    if tracer is None:
-        return False
-    whole = getattr(tracer, "one_graph", False) or getattr(tracer, "error_on_graph_break", False)
-    if (library := _library) is not None:
-        library.perfctr_recording_compiled(bool(whole))
-    return bool(whole)
-
-
 def _call(function: str, name: object) -> int:
     library = _library  # a measure() block may be ending on another thread
     status: int = 0 if library is None else getattr(library, function)(_encode(name))
     return status
 
 
-# torch.compile runs the first while it traces, and splits its graph at the second.
-_tracing_one_graph._dynamo_marked_constant = True  # type: ignore[attr-defined]
-_call._torchdynamo_disable = True  # type: ignore[attr-defined]
-
-
 def start(name: str) -> None:
     """Begin a call of the region `name`."""
-    if _measured and not _tracing_one_graph():
-        _call("perfctr_marker_start", name)
+    if _library is not None:
+        _library.perfctr_marker_start(_encode(name))
 
 
 def stop(name: str) -> None:
     """End the latest call of the region `name`. Any thread may do so."""
-    if _measured and not _tracing_one_graph():
-        _call("perfctr_marker_stop", name)
+    if _library is not None:
+        _library.perfctr_marker_stop(_encode(name))
 
 
 def reset(name: str) -> None:
     """Discard the calls of the region `name` so far, as after a warm-up. It must not be open."""
-    if _measured and not _tracing_one_graph():
-        _call("perfctr_marker_reset", name)
+    _call("perfctr_marker_reset", name)
 
 
 class _Region:
     """A region as a context manager or decorator. One object may be reused, by many threads."""
 
-    __slots__ = ("_name",)
+    __slots__ = ("_encoded", "_name")
 
     def __init__(self, name: str) -> None:
         if callable(name):
             raise TypeError('marker.region needs a name: write @marker.region("name")')
-        self._name = name if type(name) is str else _encode(name)  # it must not change later
+        self._encoded = _encode(name)
+        self._name: Any = name if type(name) is str else self._encoded
 
     def __enter__(self) -> _Region:
-        if _measured and not _tracing_one_graph():
-            _call("perfctr_marker_start", self._name)
+        if _library is not None:
+            _library.perfctr_marker_start(self._encoded)
         return self
 
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if _measured and not _tracing_one_graph():
-            _call("perfctr_marker_stop", self._name)
+        if _library is not None:
+            _library.perfctr_marker_stop(self._encoded)
 
     def __call__(self, function: Function) -> Function:
         """A call of a coroutine or generator function lasts until its body ends."""
         import functools
         import inspect
 
-        name: Any = self._name
+        name = self._name
 
         def plain(*args: Any, **kwargs: Any) -> Any:
             with region(name):
@@ -135,12 +118,44 @@ def region(name: str) -> _Region:
     return made
 
 
-def _new_region(name: str) -> _Region:
-    return _Region(name)
+def _tracing_one_graph() -> bool:
+    """Whether torch.compile would raise rather than split the graph that it is tracing."""
+    tracing = getattr(sys.modules.get("torch._dynamo.symbolic_convert"), "tls", None)
+    tracer = getattr(tracing, "current_tx", None)
+    whole = getattr(tracer, "one_graph", False) or getattr(tracer, "error_on_graph_break", False)
+    if (library := _library) is not None:
+        library.perfctr_recording_compiled(bool(whole))
+    return bool(whole)
 
 
-# torch.compile traces this in its place: it can enter only a context manager that it saw made.
-region._torchdynamo_inline = _new_region  # type: ignore[attr-defined]
+def _traced(function: str) -> Callable[[str], None]:
+    def mark(name: str) -> None:
+        if _measured and not _tracing_one_graph():
+            _call(function, name)
+
+    return mark
+
+
+class _TracedRegion(_Region):
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __enter__(self) -> _Region:
+        start(self._name)
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        stop(self._name)
+
+
+# torch.compile traces stand-ins, which vanish unless the program is measured. It can enter only a
+# context manager that it saw made. It runs a constant function while it traces, and splits its
+# graph at a disabled one.
+for _function in (start, stop, reset):
+    vars(_function)["_torchdynamo_inline"] = _traced(f"perfctr_marker_{_function.__name__}")
+vars(region)["_torchdynamo_inline"] = lambda name: _TracedRegion(name)
+vars(_tracing_one_graph)["_dynamo_marked_constant"] = True
+vars(_call)["_torchdynamo_disable"] = True
 
 
 def _open_library() -> Any:
