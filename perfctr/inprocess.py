@@ -46,7 +46,7 @@ class measure:
         chosen = None if gpus is None else [gpus] if isinstance(gpus, int) else list(gpus)
         if chosen is not None and (not chosen or not set(chosen) <= set(range(MAX_GPUS))):
             raise UsageError(f"gpus={chosen} must be CUDA ordinals, such as [0, 1].")
-        if not 0 <= overhead <= 100:
+        if isinstance(overhead, str) or not 0 <= overhead <= 100:
             raise UsageError(f"overhead={overhead} must be a fraction of run time, such as 0.02.")
         command = [sys.executable, *sys.argv]
         found = find_groups(names or ["TIME"])

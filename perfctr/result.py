@@ -23,7 +23,8 @@ T = TypeVar("T")
 
 def _look_up(owner: str, key: str, values: dict[str, T]) -> T:
     if key not in values:
-        raise KeyError(f"{owner} has no {key!r}.{suggestion(key, values)}")
+        known = f" It has {', '.join(values)}."
+        raise KeyError(f"{owner} has no {key!r}.{suggestion(key, values) or known}")
     return values[key]
 
 
@@ -154,6 +155,8 @@ class Result:
 
     def kernels(self, name: str) -> list[Region]:
         """Those launched directly inside that region, by falling GPU time."""
+        if name not in self:
+            raise KeyError(f"no region {name!r}.{suggestion(name, (r.name for r in self))}")
         return [region for region in self.regions if region.kernel_of == name]
 
     def spread(self, name: str) -> Statistics:

@@ -92,6 +92,16 @@ def test_a_program_that_cannot_start(host, program, status, words):
     assert "marker" not in run.stderr
 
 
+def test_a_program_that_fails_before_any_marker_is_not_blamed_on_its_build(host):
+    assert "failed with status 1" in host.measure("-g TIME", "false", status=1).stderr
+
+
+def test_words_in_the_wrong_place_get_a_hint(host):
+    assert "before the program" in host.run("true", "-g", "TIME").stderr
+    assert "Did you mean report?" in host.run("reprot", "a.json").stderr
+    assert "Write -H -g MEM" in host.run("-H", "MEM").stderr
+
+
 def test_a_program_with_no_marker(host):
     run = host.run("-g", "TIME", "-m", "true")
     assert (run.status, run.stdout) == (0, "")

@@ -144,6 +144,21 @@ def test_results_that_are_not_one_job_s_ranks_are_merged_only_on_request(host):
     assert "a,,,sum,calls,2" in host.run("report", "a.json", "b.json", "-O").stdout
 
 
+def test_report_neither_overwrites_a_rank_nor_counts_one_twice(host):
+    for rank in range(3):
+        (host.folder / f"{rank}.json").write_text(rank_result(rank, [0]).to_json())
+    assert "overwrite another rank" in host.run("report", "-o", "0.json", "1.json", "2.json").stderr
+    assert "named twice" in host.run("report", "0.json", "./0.json", "-O").stderr
+    assert perfctr.merge(host.folder.glob("?.json")).ranks == [0, 1, 2]
+
+
+def test_a_rank_is_warned_of_a_file_for_each_host_and_of_replay(fake):
+    job = {"OMPI_COMM_WORLD_SIZE": 2, "OMPI_COMM_WORLD_RANK": 1, "OMPI_COMM_WORLD_LOCAL_RANK": 1}
+    assert "Put %r" in fake.run("-g", "TIME", "-o", "%h.json", "true", **job).stderr
+    job["OMPI_COMM_WORLD_RANK"] = 0
+    assert "MPI refuses" in fake.run("-g", "MEM", "--replay", "true", **job).stderr
+
+
 def test_a_launcher_says_which_ranks_it_did_not_see(host):
     script = host.script("with region('a'): pass")
     assert (

@@ -111,8 +111,12 @@ def nothing_measured(program: str, selection: Selection, marked: bool) -> str:
     return (
         f"{program} ran but hit no marker, so nothing was measured. In C or CUDA, build with "
         "`perfctr config --cflags --libs`; in Python, use perfctr.marker. "
-        "Without -m the whole run is measured."
+        "--nvtx and --kokkos take other ranges, and without -m the whole run is measured."
     )
+
+
+def failed_early(program: str, status: int) -> str:
+    return f"{program} failed with status {status} and hit no marker, so nothing was measured."
 
 
 def no_cuda(program: str) -> str:

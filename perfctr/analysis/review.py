@@ -12,7 +12,9 @@ def review(manifest: Manifest, read: Runs, cards: dict[str, CardRegions]) -> Ite
     runs, selection, marked = read.by_region(), manifest.selection, read.marked
     statuses, program = manifest.statuses, manifest.command[0]
     yield from (notices.killed(status) for status in statuses if status < 0)
-    if not runs:
+    if not runs and statuses and statuses[0] > 0 and not marked:
+        yield notices.failed_early(program, statuses[0])
+    elif not runs:
         yield notices.nothing_measured(program, selection, bool(marked))
     elif read.only_timed:
         yield from [notices.no_cuda(program)] if "driver_cuda" in manifest.versions else []

@@ -26,6 +26,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for LIKWID's users").add_argument
     add("-W", "--cudagroup", dest="group", action="append", help="the same as -g")
     add("-f", "--force", action="store_true", help="has no effect, as on LIKWID's GPUs")
+    add("-T", metavar="TIME", help="has no effect: groups are measured together, not in turns")
     add(
         "-V",
         "--verbose",

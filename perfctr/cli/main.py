@@ -7,10 +7,8 @@ from importlib import import_module
 from typing import NoReturn
 
 from perfctr.cli.console import say
-from perfctr.cli.options import parse_options
+from perfctr.cli.options import SUBCOMMANDS, parse_options
 from perfctr.errors import PerfctrError
-
-SUBCOMMANDS = ("config", "report")
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -78,6 +78,10 @@ def _announce(plan: Plan, options: argparse.Namespace) -> None:
     rank = find_rank()
     if plan.request.needs_counters and not (rank and rank.number):
         say(plan.summary())
+    if len(plan.steps) > 1 and rank and rank.of and not rank.number:
+        say(
+            "--replay starts each rank anew, which MPI refuses. For MPI, put perfctr before mpirun."
+        )
     for path in options.shared_output:
         say(f"every rank may be writing {path}. Put %r in the name.")
     for line in plan.details(options.verbose):

@@ -6,8 +6,10 @@ from typing import Any
 from perfctr import __version__
 from perfctr.cli import likwid
 from perfctr.cli.parsing import Parser, duration, ordinals, share, word
+from perfctr.errors import UsageError, suggestion
 from perfctr.run.ranks import expand, shares_output
 
+SUBCOMMANDS = ("config", "report")
 USAGE = """\
 perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--replay]
                [-o FILE] [-O] [--] PROGRAM [ARGS]
@@ -127,7 +129,14 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     if options.pattern is not None:
         options.action = "counters"
     if options.action and options.command:
-        parser.error(f"this option runs no program, but {options.command[0]!r} was given")
+        hint = f". Write -H -g {options.command[0]}" if options.action == "explain" else ""
+        parser.error(f"this option runs no program, but {options.command[0]!r} was given{hint}")
+    if options.command and not options.group:
+        hint = suggestion(options.command[0], SUBCOMMANDS)
+        raise UsageError(
+            "name a group with -g, before the program: what follows that is its arguments. "
+            f"`perfctr -a` lists the groups.{hint}"
+        )
     if options.timeline or options.stethoscope:
         _check_sampling(parser, options)
     if not options.action and not options.command and not options.stethoscope:

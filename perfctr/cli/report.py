@@ -23,6 +23,16 @@ def _open(path: Path) -> Result:
     return build_result(RunFolder.open(path)).result
 
 
+def _spare_another_rank(output: Path, result: Result) -> None:
+    """`report -o r.*.json` makes the first rank's file the output."""
+    try:
+        old = load(output) if output.is_file() else Result()
+    except UsageError:
+        return
+    if old.ranks and not old.merged and result.ranks and old.ranks != result.ranks:
+        raise UsageError(f"-o {output} would overwrite another rank's result. Name a new file.")
+
+
 def main(arguments: list[str]) -> int:
     parser = Parser(
         prog="perfctr report",
@@ -38,11 +48,15 @@ def main(arguments: list[str]) -> int:
     gc.disable()  # a thousand results are millions of objects, with no cycles to look for
     results = list(map(_open, options.files))
     asked = options.output or options.csv or options.stats
-    if len(results) > 1 and (asked or are_ranks_of_a_job(results)):
-        if any(result.timeline for result in results) and asked:
-            raise UsageError("timelines cannot be merged. Name one file.")
-        if not any(result.timeline for result in results):
-            results = [merge(results)]
+    has_timeline = any(result.timeline for result in results)
+    if len(results) > 1 and asked and has_timeline:
+        raise UsageError("timelines cannot be merged. Name one file.")
+    if len(results) > 1 and not has_timeline and (asked or are_ranks_of_a_job(results)):
+        if len(set(map(os.path.realpath, options.files))) < len(results):
+            raise UsageError("a file is named twice, and would count twice. Name it once.")
+        results = [merge(results)]
+    for path in options.output:
+        _spare_another_rank(path, results[0])
     for path, result in zip(options.files, results, strict=False):
         if len(results) > 1:
             show(f"==> {printable(str(path))} <==\n")

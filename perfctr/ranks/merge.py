@@ -1,14 +1,15 @@
 """Makes one result of those of several ranks."""
 
 import itertools
+import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from perfctr.errors import UsageError
 from perfctr.ranks.sharing import SHARED
 from perfctr.ranks.statistics import PEAK, by_name, statistics
-from perfctr.result import GroupInfo, Region, Result, Spread, Statistics
+from perfctr.result import GroupInfo, Region, Result, Spread, Statistics, load
 from perfctr.value import Value, unavailable
 
 MOST_RUNS = 8
@@ -95,8 +96,9 @@ def _sharing(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
     ]
 
 
-def merge(results: Sequence[Result]) -> Result:
-    """Results that are not distinct ranks of a job are numbered in the order given."""
+def merge(parts: Iterable[Result | str | os.PathLike[str]]) -> Result:
+    """Of results or their files. If they are not a job's ranks, they are numbered in turn."""
+    results = [part if isinstance(part, Result) else load(part) for part in parts]
     if not results:
         raise UsageError("there is no result to merge. Check the list of files.")
     ranked = are_ranks_of_a_job(results)

@@ -79,7 +79,7 @@ def _spread(members: list[Region], values: list[Value], adds_up: bool) -> Spread
         imbalance = unavailable(EVEN)
         if middle.value:
             imbalance = combine(lambda most, usual: 100 * (most / usual - 1), high, middle)
-    missing = next((value.reason for value in values if value.value is None), None)
+    missing = next((v.reason or "not measured" for v in values if v.value is None), None)
 
     def named(value: Value) -> Value:
         return replace(value, label=model.label, unit=model.unit)

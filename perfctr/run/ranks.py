@@ -16,6 +16,7 @@ LAUNCHERS = {
     "PALS_RANKID": "",
 }
 VARIABLES = [name for pair in LAUNCHERS.items() for name in pair if name]
+LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
 JOBS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID")
 UNKNOWN = "X"  # as in LIKWID
 
@@ -43,11 +44,13 @@ def find_rank(environment: Mapping[str, str] = os.environ) -> Rank | None:
 
 
 def shares_output(pattern: Path) -> bool:
-    """Whether other ranks may write the same file. Only the first two ask, to keep it short."""
-    rank = find_rank()
-    if not rank or not rank.has_peers or rank.number > 1 or re.search("%[hpr]", str(pattern)):
+    """Whether other ranks may write the same file. Most ranks say no, to keep the warnings few."""
+    rank, name = find_rank(), str(pattern)
+    if not rank or not rank.has_peers or re.search("%[pr]", name):
         return False
-    return rank.number not in map(int, re.findall("[0-9]{1,7}", str(pattern)))
+    if "%h" in name:
+        return "1" in map(os.environ.get, LOCAL_RANKS)
+    return rank.number < 2 and rank.number not in map(int, re.findall("[0-9]{1,7}", name))
 
 
 def expand(path: Path) -> Path:
