@@ -67,6 +67,19 @@ def test_intervals_cover(simulate, pattern, calls, passes):
     assert covered >= 0.93 * SEEDS
 
 
+@pytest.mark.parametrize("overhead", [0.004, 0.01, 0.02])
+@pytest.mark.parametrize("last", [2, 4, 10, 40])
+def test_the_interval_covers_calls_that_grow_far_beyond_the_few_that_were_sampled(overhead, last):
+    """The samples' time is mostly that of launching, so their work per second says little."""
+    work = (1 + np.arange(3000) * 2.5) / 7500
+    counted_in = np.full(3000, -1)
+    counted_in[[0, last // 2 + 1, last + 2, last + 3]] = 0, 1, 0, 0
+    for seed in range(20):
+        times = (overhead + work) * np.random.default_rng(seed).normal(1, 0.02, 3000)
+        value, error = estimate(work, times, counted_in, 0)
+        assert abs(value - work.sum()) <= error
+
+
 @pytest.mark.parametrize("passes", [1, 2, 7])
 def test_uniform_calls_scale_exactly_within_the_budget_whatever_the_warm_up(simulate, passes):
     work = np.ones(20_000)

@@ -15,6 +15,7 @@ FEW_SAMPLES = 8  # with fewer, that they are all equal may be chance
 ASSUMED_SPREAD = 0.05  # between like units, when nothing shows how much they differ
 NEIGHBOURS = 8  # at most, on each side, in a local mean of times
 START_DELAY = 90e-6  # the most that a window, or an idle GPU, adds to a unit's time
+LAUNCH_TIME = 25e-6  # the most that a unit takes whatever its work
 
 # Student's t at 97.5%, against the reciprocal of the degrees of freedom.
 _T_RECIPROCALS = [0, 1 / 30, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 1]
@@ -87,6 +88,11 @@ class Series:
         rate = float(samples.sum() / shortest.sum())
         noise = rate**2 * float(wobble[self.at] @ self.exposure)
         drift = rate * float((times - typical[nearest]) @ self.loans)
+        # A short sample's time may be nearly all launching, so far longer units may do far more.
+        fastest = float(samples.sum() / np.maximum(typical - LAUNCH_TIME, typical / 50).sum())
+        beyond = float(np.maximum(level - 2 * typical[nearest], 0) @ self.loans)
+        unseen = max(fastest - rate, 0) * beyond / 2
+        drift = abs(drift) + unseen
         plain = self._predict(samples[nearest], samples, noise * (few or not equal), drift)
         if equal:
             return plain
@@ -97,7 +103,7 @@ class Series:
         shift = rate * (times - sample_times[nearest])
         residuals = samples - rate * sample_times
         doubt = max(float(residuals.std() / samples.std()), 1.5 / len(samples) * few)
-        bias = min(doubt, 1) * abs(float(shift @ self.loans))
+        bias = min(doubt, 1) * abs(float(shift @ self.loans)) + unseen
         bias += timed * rate * START_DELAY / 3 * float(self.loans.sum())
         values = np.maximum(samples[nearest] + shift, 0)
         scaled = self._predict(values, residuals, 0 if timed else noise, bias)
