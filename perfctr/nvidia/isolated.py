@@ -1,6 +1,7 @@
 """Runs a function in a child process, so that a vendor library cannot crash or hang the launcher,
 and so that the launcher never initialises CUDA."""
 
+import contextlib
 import fcntl
 import os
 import pickle
@@ -15,6 +16,7 @@ from perfctr.nvidia.failure import VendorError
 
 T = TypeVar("T")
 TIMEOUT = 120.0
+STAY = 10.0  # long enough for a program to import PyTorch before it starts CUDA
 
 
 def python_command(module: str, function: str) -> list[str]:
@@ -76,30 +78,50 @@ def serve() -> None:
     os._exit(0)
 
 
-def forked(function: Callable[..., T], *arguments: Any) -> T:
+def _keep_only(*pipes: int) -> list[int]:
+    """Leaves a child none of the user's files, locks or pipes. Returns copies of `pipes`."""
+    copies = [fcntl.fcntl(pipe, fcntl.F_DUPFD_CLOEXEC, 3) for pipe in pipes]
+    nothing = os.open(os.devnull, os.O_RDWR)
+    for stream in (0, 1, 2):
+        os.dup2(nothing, stream)
+    for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {0, 1, 2, *copies}:
+        with contextlib.suppress(OSError):
+            os.close(descriptor)
+    return copies
+
+
+def _is_readable_within(descriptor: int, seconds: float) -> bool:
+    waiting = select.poll()
+    waiting.register(descriptor, select.POLLIN)
+    return bool(waiting.poll(seconds * 1e3))
+
+
+def forked(function: Callable[..., T], *arguments: Any, stay_if: Callable[[T], bool]) -> T:
     """A faster `isolated`, for a process that has one thread and has not started CUDA.
 
-    A child that has answered is left to exit in its own time, which takes the driver a while.
+    If its answer passes `stay_if`, the child idles until this process ends, or for STAY seconds.
+    While one process holds the driver open, another starts CUDA 0.1 s sooner.
     """
     reading, writing = os.pipe()
+    leash, held = os.pipe()
     if not (pid := os.fork()):
         try:
-            pipe = os.fdopen(fcntl.fcntl(writing, fcntl.F_DUPFD_CLOEXEC, 3), "wb")
-            os.close(writing)
-            for stream in (1, 2):
-                os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
-            with pipe:
+            writing, leash = _keep_only(writing, leash)
+            with os.fdopen(writing, "wb") as pipe:
                 pipe.write(_answer(function, arguments))
+            _is_readable_within(leash, STAY)
         finally:
             os._exit(0)
     os.close(writing)
-    with os.fdopen(reading, "rb") as answers:
-        waiting = select.poll()
-        waiting.register(answers)
-        if not waiting.poll(TIMEOUT * 1e3):
+    os.close(leash)
+    with contextlib.ExitStack() as dismissal, os.fdopen(reading, "rb") as answers:
+        dismissal.callback(os.close, held)
+        if not _is_readable_within(reading, TIMEOUT):
             os.kill(pid, signal.SIGKILL)
             raise _timed_out()
         data = answers.read()
-    status = 0 if data else os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    answer: T = _unpack(data, status, "it gave no answer.")
+        status = 0 if data else os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+        answer: T = _unpack(data, status, "it gave no answer.")
+        if stay_if(answer):
+            dismissal.pop_all()
     return answer

@@ -51,6 +51,12 @@ def _write(path: Path, survey: Survey, fits: dict[str, Fit]) -> None:
     path.write_text(json.dumps({"gpus": gpus, "cupti": survey.cupti_version, "fits": fitted}))
 
 
+def _may_hold_driver(answer: tuple[Survey, dict[str, Fit]]) -> bool:
+    """MPS admits only so many clients, and the program may need them all."""
+    survey, _ = answer
+    return not survey.failure and not any(gpu.mps for gpu in survey.gpus)
+
+
 def checked(
     libraries: Libraries, groups: list[Group], indices: list[int] | None, may_fork: bool
 ) -> tuple[Survey, dict[str, Fit]]:
@@ -59,7 +65,11 @@ def checked(
     with contextlib.suppress(OSError, ValueError, TypeError, KeyError):
         path = _entry(libraries, groups, indices)
         return _read(path)
-    survey, fits = (forked if may_fork else isolated)(survey_and_fit, libraries, groups, indices)
+    request = (libraries, groups, indices)
+    if may_fork:
+        survey, fits = forked(survey_and_fit, *request, stay_if=_may_hold_driver)
+    else:
+        survey, fits = isolated(survey_and_fit, *request)
     if path and not survey.failure and not any(survey.obstacles.values()):
         with contextlib.suppress(OSError):
             _write(path, survey, fits)

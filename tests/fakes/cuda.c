@@ -95,7 +95,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
              : attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT           ? 100
              : attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR ? 2048
              : attribute == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE                  ? 50 << 20
-                                                                               : 0;
+             : attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED ? setting("FAKE_MPS", 0)
+                                                            : 0;
     return 0;
 }
 
