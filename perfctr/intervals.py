@@ -18,5 +18,5 @@ def union(starts: Array, ends: Array) -> tuple[Array, Array]:
         order = np.argsort(starts, kind="stable")
         starts, ends = starts[order], ends[order]
     reach = np.maximum.accumulate(ends)
-    opens = np.concatenate([[True], starts[1:] > reach[:-1] + TOUCHING])
-    return starts[opens], reach[np.roll(opens, -1)]
+    gaps = np.concatenate([[True], starts[1:] > reach[:-1] + TOUCHING, [True]])
+    return starts[gaps[:-1]], reach[gaps[1:]]

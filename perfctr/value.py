@@ -47,8 +47,10 @@ def exact(number: float) -> Value:
     return Value(_tidy(number))
 
 
-def estimated(number: float, error: float, coverage: float | None = None) -> Value:
-    return Value(_tidy(number), quality="estimated", error=_tidy(error), coverage=coverage)
+def estimated(
+    number: float, error: float, coverage: float | None = None, reason: str | None = None
+) -> Value:
+    return Value(_tidy(number), "", "estimated", _tidy(error), reason, coverage)
 
 
 def unavailable(reason: str) -> Value:
@@ -60,7 +62,7 @@ def leaving_out(value: Value, what: str) -> Value:
     if value.value is None:
         return value
     reason = ". Also, ".join(filter(None, (what, value.reason)))
-    return replace(estimated(value.value, value.error or 0, value.coverage), reason=reason)
+    return estimated(value.value, value.error or 0, value.coverage, reason)
 
 
 def combine(function: Callable[..., float], *operands: Value) -> Value:
@@ -91,7 +93,7 @@ def _derived(result: float, error: float, operands: Sequence[Value]) -> Value:
         return exact(result)
     coverages = [operand.coverage for operand in operands if operand.coverage is not None]
     caveat = next(filter(None, (operand.reason for operand in operands)), None)
-    return replace(estimated(result, error, min(coverages, default=None)), reason=caveat)
+    return estimated(result, error, min(coverages, default=None), caveat)
 
 
 def _effect(

@@ -53,7 +53,7 @@ def _sum_by_card(members: list[Region], values: list[Value], is_power: bool) -> 
             joules = max(apart.value * distinct_share(*present), least)
             whole = all(p.whole for p in present)
             doubt = 0 if whole else max(joules - least, apart.value - joules)
-            sums.append(replace(estimated(joules, (apart.error or 0) + doubt), reason=apart.reason))
+            sums.append(estimated(joules, (apart.error or 0) + doubt, reason=apart.reason))
     return total(sums)
 
 
