@@ -1,7 +1,7 @@
 """Times the transformer's steps while CUPTI is set up for ROOFLINE but counts nothing.
 
 Our library takes no part. The states take turns in one process, as the card's speed drifts.
-Needs a GPU and PyTorch, and takes about 90 s.
+Needs a GPU and PyTorch, and takes about 70 s.
 """
 
 import runpy
@@ -38,11 +38,9 @@ with cupti.host(cupti.chip_of(0)) as host:
     profiler = Profiler(cupti, host, passes)
     changes = {
         "Off": [],
-        "Enabled": [lambda: profiler.enable(context)],
-        "Started, flop pass": [profiler.start],
-        "Stopped": [profiler.stop, profiler.clear],
-        "Started, plain pass": [profiler.start],
-        "Disabled again": [profiler.stop, profiler.disable],
+        "Started, flop pass": [lambda: profiler.enable(context), profiler.start],
+        "Started, plain pass": [profiler.stop, profiler.start],
+        "Stopped after that": [profiler.stop],
     }
     for _ in range(ROUNDS):
         for state, calls in changes.items():
@@ -58,6 +56,7 @@ with cupti.host(cupti.chip_of(0)) as host:
             megahertz = pynvml.nvmlDeviceGetClockInfo(card, pynvml.NVML_CLOCK_SM)
             found[state].append((step * 1e3, watts, megahertz, switch * 1e3))
             print(state, *(f"{figure:.3f}" for figure in found[state][-1]), file=sys.stderr)
+        profiler.disable()
 
 rows = [
     [state, *map(statistics.median, zip(*rounds, strict=True))] for state, rounds in found.items()

@@ -10,8 +10,9 @@
 #define SMALL_TOTAL (250 * MILLISECOND)
 #define CHEAP_BASICS (400 * MILLISECOND)
 #define MOST_BASICS (3 * SECOND)
-/* The shares of the budget for extra samples, and for all. Markers and callbacks need the rest. */
-#define SAMPLING_SHARE 0.5
+/* The shares of the budget for extra samples, and for all. Markers and callbacks need the rest, as
+ * does a card at its power limit, which runs slower while the counters are held. */
+#define SAMPLING_SHARE 0.35
 #define COUNTING_SHARE 0.65
 
 static double earned(const struct budget *b, int64_t now) {

@@ -10,14 +10,16 @@
 
 /* Past maxRangesPerPass CUPTI drops windows silently or crashes, so we count them ourselves. */
 enum { MAX_WINDOWS = 128, MIN_WINDOWS = 16, MAX_COUNTERS = 1024 };
-/* Every change of pass clears the image, at 0.4 ms a megabyte. */
+/* Clearing the image takes 0.4 ms a megabyte. */
 enum { MAX_IMAGE = 32000000 };
 
 struct counters {
-    int gpu, passes, pass, windows, capacity;
+    int gpu, passes, pass;
+    size_t windows, decoded, capacity; /* since the start, in the image, and room in either */
     bool failed, started;
     uint64_t patching; /* one bit per pass */
     int64_t opened_at, first_window_at;
+    CUcontext context;
     CUpti_Profiler_Host_Object *host;
     CUpti_RangeProfiler_Object *profiler;
     uint8_t *config, *image;
@@ -108,14 +110,14 @@ static bool configure(struct counters *c) {
                  "cuptiProfilerHostGetNumOfPasses");
 }
 
-/* With a fresh image, the counters of this cycle's pass evaluate and the others are NaN. */
 static bool clear_image(struct counters *c) {
     PARAMS(RangeProfiler_CounterDataImage_Initialize, clear, .pRangeProfilerObject = c->profiler,
            .counterDataSize = c->image_size, .pCounterData = c->image);
+    c->decoded = 0;
     return CALL(RangeProfilerCounterDataImageInitialize, clear);
 }
 
-static bool size_image(struct counters *c, int capacity) {
+static bool size_image(struct counters *c, size_t capacity) {
     PARAMS(RangeProfiler_GetCounterDataSize, size, .pRangeProfilerObject = c->profiler,
            .pMetricNames = c->names, .numMetrics = c->count, .maxNumOfRanges = capacity,
            .maxNumRangeTreeNodes = capacity);
@@ -126,8 +128,8 @@ static bool size_image(struct counters *c, int capacity) {
     return true;
 }
 
-static bool enable(struct counters *c, CUcontext context) {
-    PARAMS(RangeProfiler_Enable, enable, .ctx = context);
+static bool enable(struct counters *c) {
+    PARAMS(RangeProfiler_Enable, enable, .ctx = c->context);
     if (!CALL(RangeProfilerEnable, enable))
         return false;
     c->profiler = enable->pRangeProfilerObject;
@@ -135,8 +137,10 @@ static bool enable(struct counters *c, CUcontext context) {
     if (!size_image(c, MAX_WINDOWS))
         return false;
     const size_t fitting = MAX_WINDOWS * (size_t)MAX_IMAGE / (c->image_size + 1);
-    if ((fitting < MAX_WINDOWS && !size_image(c, fitting > MIN_WINDOWS ? fitting : MIN_WINDOWS)) ||
-        !allocated(c, c->image = calloc(c->image_size, 1)))
+    if (fitting < MAX_WINDOWS && !size_image(c, fitting > MIN_WINDOWS ? fitting : MIN_WINDOWS))
+        return false;
+    free(c->image); /* of before a release */
+    if (!allocated(c, c->image = calloc(c->image_size, 1)))
         return false;
 
     PARAMS(RangeProfiler_SetConfig, set, .pRangeProfilerObject = c->profiler,
@@ -148,12 +152,7 @@ static bool enable(struct counters *c, CUcontext context) {
     return clear_image(c) && CALL(RangeProfilerSetConfig, set);
 }
 
-static bool start(struct counters *c) {
-    PARAMS(RangeProfiler_Start, start, .pRangeProfilerObject = c->profiler);
-    return c->started = CALL(RangeProfilerStart, start);
-}
-
-/* A window is named after its unit. */
+/* A window is named after its unit. The counters of other passes than its own are NaN. */
 static bool journal_window(struct counters *c, size_t index) {
     PARAMS(RangeProfiler_CounterData_GetRangeInfo, info, .pCounterDataImage = c->image,
            .counterDataImageSize = c->image_size, .rangeIndex = index, .rangeDelimiter = "/");
@@ -176,18 +175,30 @@ static bool journal_window(struct counters *c, size_t index) {
     return true;
 }
 
-static bool stop(struct counters *c) {
+bool counters_start(struct counters *c) {
+    if (!c->profiler && !enable(c))
+        return false;
+    PARAMS(RangeProfiler_Start, start, .pRangeProfilerObject = c->profiler);
+    c->started = c->started || CALL(RangeProfilerStart, start);
+    return c->started;
+}
+
+/* CUPTI runs the passes round robin, one for each start and stop. Decoding adds the windows to
+ * those in the image, so it is cleared only when they do not fit. */
+bool counters_stop(struct counters *c) {
     PARAMS(RangeProfiler_Stop, stop, .pRangeProfilerObject = c->profiler);
     PARAMS(RangeProfiler_DecodeData, decode, .pRangeProfilerObject = c->profiler);
     PARAMS(RangeProfiler_GetCounterDataInfo, info, .pCounterDataImage = c->image,
            .counterDataImageSize = c->image_size);
     c->started = false;
     if (!check(c, cupti.RangeProfilerStop(stop), "cuptiRangeProfilerStop") ||
+        (c->decoded + c->windows > c->capacity && !clear_image(c)) ||
         !CALL(RangeProfilerDecodeData, decode) || !CALL(RangeProfilerGetCounterDataInfo, info))
         return false;
-    for (size_t i = 0; i < info->numTotalRanges && journal_window(c, i); i++)
-        continue;
+    while (c->decoded < info->numTotalRanges && journal_window(c, c->decoded))
+        c->decoded++;
     c->windows = 0;
+    c->pass = (c->pass + 1) % c->passes;
     return !c->failed;
 }
 
@@ -198,20 +209,35 @@ struct counters *counters_open(int gpu, CUcontext context) {
         return NULL;
     }
     c->gpu = gpu;
+    c->context = context;
     c->opened_at = now_ns();
-    if (configure(c) && enable(c, context) && start(c))
+    if (configure(c))
         return c;
     counters_close(c);
     return NULL;
 }
 
-void counters_close(struct counters *c) {
+static CUptiResult disable(struct counters *c) {
     PARAMS(RangeProfiler_Disable, disable, .pRangeProfilerObject = c->profiler);
-    PARAMS(Profiler_Host_Deinitialize, deinitialize, .pHostObject = c->host);
     if (c->started)
-        stop(c);
-    if (c->profiler)
-        cupti.RangeProfilerDisable(disable);
+        counters_stop(c);
+    const CUptiResult result = c->profiler ? cupti.RangeProfilerDisable(disable) : CUPTI_SUCCESS;
+    c->profiler = NULL;
+    c->pass = 0;
+    return result;
+}
+
+bool counters_release(struct counters *c) {
+    return check(c, disable(c), "cuptiRangeProfilerDisable");
+}
+
+bool counters_held(const struct counters *c) {
+    return c->profiler;
+}
+
+void counters_close(struct counters *c) {
+    PARAMS(Profiler_Host_Deinitialize, deinitialize, .pHostObject = c->host);
+    disable(c);
     if (c->host)
         cupti.ProfilerHostDeinitialize(deinitialize);
     free(c->image);
@@ -234,14 +260,6 @@ int counters_pass(const struct counters *c) {
 
 uint64_t counters_patching(const struct counters *c) {
     return c->patching;
-}
-
-/* CUPTI runs the passes round robin, one for each start and stop. */
-bool counters_cycle(struct counters *c) {
-    if (!c->started || !stop(c))
-        return false;
-    c->pass = (c->pass + 1) % c->passes;
-    return clear_image(c) && start(c);
 }
 
 bool counters_full(const struct counters *c) {

@@ -10,7 +10,7 @@ enum { MAX_PASSES = 64 };
 
 struct counters;
 
-/* Starts the profiler with the plan's counters for this GPU's chip. NULL on failure. */
+/* Chooses the plan's counters for this GPU's chip. NULL on failure. */
 struct counters *counters_open(int gpu, CUcontext context);
 void counters_close(struct counters *counters);
 
@@ -18,15 +18,24 @@ void counters_close(struct counters *counters);
 void counters_fail(struct counters *counters, int code, const char *call);
 
 int counters_passes(const struct counters *counters);
+
+/* The pass that runs, or that the next start will run. */
 int counters_pass(const struct counters *counters);
 
 /* The passes that patch kernels, which slows them, as bits. */
 uint64_t counters_patching(const struct counters *counters);
 
-/* Journals the values so far, and with several passes moves on to the next. */
-bool counters_cycle(struct counters *counters);
+/* Does nothing if it has started. The first start takes hold of the GPU's counters. */
+bool counters_start(struct counters *counters);
 
-/* Whether it is time for a cycle: no window is left, or values have waited long for the journal. */
+/* Journals the values so far, and with several passes moves on to the next. */
+bool counters_stop(struct counters *counters);
+
+/* Stops, and lets go of the GPU's counters. The next start runs the first pass. */
+bool counters_release(struct counters *counters);
+bool counters_held(const struct counters *counters);
+
+/* Whether it is time to stop: no window is left, or values have waited long for the journal. */
 bool counters_full(const struct counters *counters);
 bool counters_due(const struct counters *counters);
 

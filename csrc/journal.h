@@ -54,7 +54,14 @@ enum span_flag {
     SPAN_LOST = 16,
     SPAN_WAITED = 32
 };
-enum unit_flag { UNIT_COUNTED = 1, UNIT_COLD = 2, UNIT_KERNEL = 4, UNIT_GRAPH = 8, UNIT_PEER = 16 };
+enum unit_flag {
+    UNIT_COUNTED = 1,
+    UNIT_COLD = 2,
+    UNIT_KERNEL = 4,
+    UNIT_GRAPH = 8,
+    UNIT_PEER = 16,
+    UNIT_REST = 32
+};
 enum name_flag { NAME_WHOLE_RUN = 1, NAME_KERNEL = 2, NAME_FILTERED = 4 };
 
 struct record {

@@ -12,6 +12,11 @@
 #define LONGEST_UNSAVED (700 * MILLISECOND)
 #define USUAL_CYCLE (15 * MILLISECOND)
 enum { EARLY_SAVES = 3, ROUNDS_APART = 20 };
+/* Taking the counters again costs as much as holding them for that long may. */
+#define TAKING_HOLD (300 * MILLISECOND)
+#define WORTH_A_RELEASE (30 * SECOND)
+#define QUIET_TIME (500 * MILLISECOND)
+enum { QUIET_OFFERS = 32 };
 
 enum { MAX_RETRIES = 2 };
 enum { MAX_PATIENCE = 16, TIMINGS_PER_SAMPLE = 2, WHOLE_LAUNCHES = 5000, PATCHED_SLOWDOWN = 20 };
@@ -39,7 +44,8 @@ struct kind *schedule_sized_kind(struct schedule *s, uint64_t key, uint32_t size
 
 static bool affordable(const struct schedule *s, const struct kind *kind, int64_t extra,
                        int64_t now) {
-    return budget_affords(&s->budget, kind->cost + extra, kind->samples < 4u * s->passes, now);
+    const int64_t cost = kind->cost + extra + s->release.lasts * TAKING_HOLD;
+    return budget_affords(&s->budget, cost, kind->samples < 4u * s->passes, now);
 }
 
 /* That pass, or the first that the kind is not barred from. */
@@ -137,15 +143,25 @@ static bool should_save(const struct schedule *s, struct offer offer, int pass, 
 }
 
 /* Saving takes a change of pass. To stay in this one, that is a whole round, which waits longer. */
-static struct choice with_saving(const struct schedule *s, const struct kind *kind,
-                                 struct choice choice, int pass, int64_t now) {
-    const bool idle = choice.pass < 0 && kind->seen > 2 && !s->visit.pinned;
-    const int next = idle ? allowed(kind, (pass + 1) % s->passes) : choice.pass;
+static bool can_save_before(const struct schedule *s, int next, int pass, int64_t now) {
     const double round = s->passes * fmax(s->cycle_cost, USUAL_CYCLE);
-    if (next < 0 ||
-        (next == pass && s->passes > 1 && now - s->unsaved_since < ROUNDS_APART * round))
-        return choice;
-    return (struct choice){.pass = next, .basic = choice.basic && !idle, .saves = true};
+    return next != pass || s->passes == 1 || now - s->unsaved_since >= ROUNDS_APART * round;
+}
+
+/* Counters that are held draw power even while stopped, which slows a card at its limit. So they
+ * are released when first samples have spent the budget far ahead. New work would take them again,
+ * so each release waits four times as long as the last. */
+static bool should_release(const struct schedule *s, int64_t now) {
+    return s->release.since && s->offers_since_basic > QUIET_OFFERS &&
+           (now - s->release.since) >> 2 * s->release.count > QUIET_TIME &&
+           !budget_affords(&s->budget, 0, true, now + WORTH_A_RELEASE);
+}
+
+static enum rest choose_rest(const struct schedule *s, struct offer offer, bool saves,
+                             int64_t now) {
+    if (offer.kind->seen <= 2 || s->visit.pinned)
+        return REST_NONE;
+    return should_release(s, now) ? REST_RELEASE : saves ? REST_STOP : REST_NONE;
 }
 
 static void note_appearance(struct schedule *s, struct offer offer) {
@@ -185,8 +201,10 @@ struct choice schedule_choose(struct schedule *s, struct offer offer, int pass, 
     if (s->harmless && self_timed && affordable(s, kind, 0, now))
         return (struct choice){.pass = 0, .saves = saves};
     struct choice choice = {.pass = choose_basic(s, offer, pass, now), .basic = true};
-    if (saves)
-        choice = with_saving(s, kind, choice, pass, now);
+    choice.saves = saves && choice.pass >= 0 && can_save_before(s, choice.pass, pass, now);
+    const enum rest rest = choice.pass < 0 ? choose_rest(s, offer, saves, now) : REST_NONE;
+    if (rest)
+        return (struct choice){.pass = -1, .timed = true, .rest = rest};
     if (choice.pass < 0)
         choice = (struct choice){.pass = choose_extra(s, offer, pass, now)};
     if (choice.pass < 0) {
@@ -206,21 +224,35 @@ void schedule_charge(struct schedule *s, struct kind *kind, struct choice choice
     s->saves += choice.saves;
     kind->waited = 0;
     kind->owed = TIMINGS_PER_SAMPLE;
-    /* A first window also pays for loading and patching kernels, so it foretells nothing. */
-    kind->cost = kind->seen == 1 ? 0 : bill.window;
     kind->launch_time = bill.launch_time;
     kind->was_patched = patches(s, choice.pass);
+    /* A window that also pays for loading and patching kernels foretells nothing. */
+    const bool patched_anew = kind->was_patched && kind->patched_after != s->release.count;
+    kind->cost = kind->seen == 1 || patched_anew ? 0 : bill.window;
+    if (patched_anew)
+        kind->patched_after = s->release.count;
     if (bill.changes) {
         s->cycle_cost = bill.cycles / bill.changes;
         s->spent_in_pass = s->basics_in_pass = s->unsaved_since = 0;
     }
+    s->release.since = choice.basic ? bill.closed_at : 0;
+    s->release.lasts = false;
     if (first && !s->unsaved_since)
         s->unsaved_since = bill.closed_at;
     s->basics_in_pass += choice.basic && kind->seen > 1;
     s->spent_in_pass += bill.window;
     if (choice.basic)
         s->offers_since_basic = 0;
-    *(choice.basic ? &s->budget.basics : &s->budget.extras) += bill.window + bill.cycles;
+    *(choice.basic ? &s->budget.basics : &s->budget.extras) +=
+        bill.window + bill.cycles + bill.taking_hold;
+}
+
+void schedule_rested(struct schedule *s, enum rest rest, struct bill bill) {
+    s->saves += s->unsaved_since != 0;
+    s->spent_in_pass = s->basics_in_pass = s->unsaved_since = 0;
+    s->budget.extras += bill.cycles;
+    if (rest == REST_RELEASE)
+        s->release = (__typeof__(s->release)){.count = s->release.count + 1, .lasts = true};
 }
 
 /* A kind's first unit may have been cut short, as by a library setting itself up. */

@@ -27,8 +27,9 @@ struct kind {
     uint64_t first_visit, last_visit;
     uint64_t shape, last_shape; /* the kernels that its samples stand for, and its last unit's */
     uint32_t samples, waited, reshapes;
-    uint32_t owed;                   /* undisturbed timings wanted before it is counted again */
-    uint32_t sizes[MAX_SIZES];       /* the grids of its first units */
+    uint32_t patched_after;    /* how many releases came before its kernels were last patched */
+    uint32_t owed;             /* undisturbed timings wanted before it is counted again */
+    uint32_t sizes[MAX_SIZES]; /* the grids of its first units */
     uint32_t variants[MAX_VARIANTS]; /* the grids that have kinds of their own */
     int64_t cost, launch_time;       /* of its last window */
     bool was_patched;                /* in that window */
@@ -44,6 +45,11 @@ struct schedule {
     uint32_t patience, basics_in_pass, saves;
     uint64_t offers_since_basic;
     int64_t unsaved_since; /* when the oldest first sample still inside CUPTI was taken, or 0 */
+    struct {
+        int64_t since; /* when the last window closed, if it was basic and nothing was released */
+        uint32_t count;
+        bool lasts; /* the counters have not been taken again */
+    } release;
     uint64_t random;
     struct {
         uint64_t number;
@@ -67,16 +73,22 @@ struct offer {
     bool cold;     /* it follows a counted unit */
 };
 
+/* Before a unit that is left alone, the profiler may be stopped, which journals its values. A
+ * release also lets go of the GPU's counters. */
+enum rest { REST_NONE, REST_STOP, REST_RELEASE };
+
 struct choice {
     int pass;   /* -1: leave the unit alone */
     bool basic; /* without it a kind would have no value, so the budget cannot refuse it */
     bool timed; /* a unit left alone should still get a span of its own */
-    bool saves; /* the values so far must be journalled first */
+    bool saves; /* the values so far must be journalled before its window */
+    enum rest rest;
 };
 
 struct bill {
     int64_t window, cycles; /* what the window cost, and the changes of pass before it */
     int changes;            /* how many those were */
+    int64_t taking_hold;    /* of the counters, after a release */
     int64_t launch_time;    /* the window's length over its launches */
     int64_t closed_at;
 };
@@ -91,6 +103,9 @@ struct choice schedule_choose(struct schedule *schedule, struct offer offer, int
 /* Reports a counted unit, with the pass that it got. */
 void schedule_charge(struct schedule *schedule, struct kind *kind, struct choice choice,
                      struct bill bill);
+
+/* Reports that the profiler was stopped. */
+void schedule_rested(struct schedule *schedule, enum rest rest, struct bill bill);
 
 /* Reports the kernels of a unit that was not the first of its visit, after any charge. */
 void schedule_ran(struct schedule *schedule, struct kind *kind, uint64_t shape);

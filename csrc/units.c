@@ -15,12 +15,17 @@ static struct record span(const struct units *u, uint16_t flags, bool of_unit) {
                            .a = regions.marks};
 }
 
-static void start_counting(struct units *u) {
+/* Opens the unit's window, or stops the profiler. Either waits for the GPU. */
+static void interrupt(struct units *u) {
     if (!peers_finished(&u->peers, u->clock, u->window.gpu)) {
         u->unit.choice = (struct choice){.pass = -1, .timed = true};
         return;
     }
-    if (window_open(&u->window, u->clock, u->unit.choice, u->serial)) {
+    if (u->unit.choice.rest) {
+        window_rest(&u->window, u->clock, u->unit.choice.rest);
+        schedule_rested(&u->schedule, u->unit.choice.rest, u->window.bill);
+        u->unit.flags |= UNIT_REST | UNIT_COLD;
+    } else if (window_open(&u->window, u->clock, u->unit.choice, u->serial)) {
         u->unit.flags |= UNIT_COUNTED;
         u->schedule.passes = counters_passes(u->window.counters);
         u->schedule.patching = counters_patching(u->window.counters);
@@ -99,11 +104,11 @@ static void begin_unit(struct units *u, const struct work *work) {
     if (u->unit.flags & UNIT_COUNTED)
         end_unit(u, true, 0);
     const struct unit next = choose_unit(u, work);
-    const bool counted = next.choice.pass >= 0, opening = !u->visit.launches;
-    if (counted)
+    const bool waits = next.choice.pass >= 0 || next.choice.rest, opening = !u->visit.launches;
+    if (waits)
         hooks_await_launches();
     if (u->unit.launches)
-        end_unit(u, counted || next.choice.timed || u->unit.choice.timed, 0);
+        end_unit(u, waits || next.choice.timed || u->unit.choice.timed, 0);
     if (opening)
         u->visit.kind = next.kind;
     u->visit.cut = !opening;
@@ -111,10 +116,10 @@ static void begin_unit(struct units *u, const struct work *work) {
     u->serial++;
     u->unit = next;
     u->unit.flags = u->cold ? UNIT_COLD : 0;
-    if (counted && opening)
+    if (waits && opening)
         clock_tick(u->clock, span(u, SPAN_LEAD, true));
-    if (counted)
-        start_counting(u);
+    if (waits)
+        interrupt(u);
 }
 
 static bool repeats(const struct units *u, uint64_t function) {

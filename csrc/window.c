@@ -22,31 +22,49 @@ static bool wait_for_gpu(struct window *w, struct clock *clock) {
     return idle;
 }
 
-/* With several passes a cycle leaves this one, so only the schedule starts one that can wait. */
+/* With several passes a stop leaves this one, so only the schedule asks for one that can wait. */
 static bool reach_pass(struct window *w, struct choice choice) {
     const int64_t began = now_ns();
     const bool single = counters_passes(w->counters) == 1;
     while (window_pass(w) != choice.pass || counters_full(w->counters) ||
            (!w->bill.changes && (choice.saves || (single && window_due(w))))) {
-        if (!counters_cycle(w->counters))
+        if (!counters_start(w->counters) || !counters_stop(w->counters))
             return false;
-        w->bill.cycles = now_ns() - began;
         w->bill.changes++;
     }
-    return true;
+    const bool started = counters_start(w->counters);
+    w->bill.cycles = now_ns() - began;
+    return started;
+}
+
+static bool begin_bill(struct window *w, struct clock *clock) {
+    w->bill = (struct bill){0};
+    w->lead = w->launches_since = 0;
+    w->refused = !wait_for_gpu(w, clock);
+    return !w->refused;
+}
+
+/* The first time is start-up, and not on the bill. */
+static bool take_hold(struct window *w) {
+    if (w->counters && counters_held(w->counters))
+        return true;
+    const int64_t began = now_ns();
+    const bool first = !w->counters;
+    if (first)
+        w->counters = counters_open(w->gpu, w->context);
+    const bool started = w->counters && counters_start(w->counters);
+    if (w->counters && !started)
+        counters_release(w->counters);
+    session_drain_at_exit();
+    w->bill.taking_hold = first ? 0 : now_ns() - began;
+    return started;
 }
 
 /* Runs inside a launch call, so the context is current. */
 bool window_open(struct window *w, struct clock *clock, struct choice choice, uint32_t unit) {
-    w->bill = (struct bill){0};
-    w->lead = w->launches_since = 0;
-    if ((w->refused = !wait_for_gpu(w, clock)))
+    if (!begin_bill(w, clock))
         return false;
-    if (!w->counters) {
-        w->counters = counters_open(w->gpu, w->context);
-        session_drain_at_exit();
-    }
-    w->refused = !w->counters || !reach_pass(w, choice);
+    w->refused = !take_hold(w) || !reach_pass(w, choice);
     if (w->refused)
         return false;
     w->patching = counters_patching(w->counters) >> choice.pass & 1;
@@ -55,6 +73,14 @@ bool window_open(struct window *w, struct clock *clock, struct choice choice, ui
     w->opened_at = now_ns();
     w->bill.window = w->opened_at - began;
     return !w->refused;
+}
+
+void window_rest(struct window *w, struct clock *clock, enum rest rest) {
+    if (!begin_bill(w, clock))
+        return;
+    const int64_t began = now_ns();
+    w->refused = !(rest == REST_RELEASE ? counters_release : counters_stop)(w->counters);
+    w->bill.cycles = now_ns() - began;
 }
 
 static bool enter_context(struct window *w) {

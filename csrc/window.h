@@ -24,6 +24,9 @@ bool window_due(const struct window *window);
 bool window_open(struct window *window, struct clock *clock, struct choice choice, uint32_t unit);
 void window_close(struct window *window, struct clock *clock, uint32_t launches);
 
+/* Stops the profiler, which journals its values, until the next window. */
+void window_rest(struct window *window, struct clock *clock, enum rest rest);
+
 /* The host has spent `gap` on its own work. Returns how much of that the GPU would have covered
  * with queued work, had the last window not emptied its queue. */
 int64_t window_lost_overlap(struct window *window, int64_t gap);

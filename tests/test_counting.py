@@ -371,7 +371,7 @@ def test_every_call_is_counted_while_that_is_cheap(fake, seconds, grid):
 def test_overhead_sets_how_much_is_counted(fake):
     runs = (fake.python(f"-g MEM --overhead {p}", LOOP.format(calls=100)) for p in ("0", "100%"))
     least, most = (run["work"]["dram_bytes"].coverage for run in runs)
-    assert least == 0.03  # a warm-up, a sample, and one that gets those journalled
+    assert least == 0.02  # a warm-up and a sample
     assert most > 0.1
 
 

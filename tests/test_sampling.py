@@ -108,5 +108,12 @@ def test_uniform_calls_scale_exactly_within_the_budget_whatever_the_warm_up(simu
 def test_cheap_calls_are_all_counted_and_the_budget_sets_how_many_others_are(simulate):
     assert (simulate(np.full(500, 200.0), 1, seed=1)[0] == 0).all()
     counts = [(simulate(np.ones(20_000), 1, 1, budget)[0] == 0).sum() for budget in (0, 0.02, 0.5)]
-    assert counts[0] == 3  # a warm-up, a sample, and one that gets those journalled
+    assert counts[0] == 2  # a warm-up and a sample
     assert 10 * counts[0] < counts[1] < counts[2] / 10
+
+
+def test_sampling_resumes_in_every_pass_once_dear_first_samples_are_paid_off(simulate):
+    counted_in, overhead = simulate(np.full(30_000, 30.0), 7, seed=1)
+    assert (counted_in[100:1000] < 0).all()
+    assert set(counted_in[15_000:]) == set(range(-1, 7))
+    assert overhead < 0.008  # which leaves room for what held counters cost a card at its limit

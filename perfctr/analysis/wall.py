@@ -15,7 +15,7 @@ class WallTime:
 
     def __init__(self, timing: Timing) -> None:
         units, calls, gpu = timing.units, timing.units.calls, timing.gpu
-        counted = units.has(j.UNIT_COUNTED)
+        counted = units.has(j.UNIT_COUNTED | j.UNIT_REST)
         self.value = measured = calls.stays_per_region(calls.wall)
         self.error = self.delay = np.zeros(calls.size)
         self.counted = units.per_region(counted) > 0

@@ -233,11 +233,12 @@ static bool in_pass(const CUpti_Profiler_Host_Object *host, const char *counter,
 CUptiResult
 cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params *p) {
     CHECK(Profiler_Host_EvaluateToGpuValues);
-    const struct image *image = (const struct image *)p->pCounterDataImage;
+    const struct range *range =
+        &((const struct image *)p->pCounterDataImage)->ranges[p->rangeIndex];
     for (size_t i = 0; i < p->numMetrics; i++)
         p->pMetricValues[i] =
-            in_pass(p->pHostObject, p->ppMetricNames[i], image->pass) && !getenv("FAKE_NAN")
-                ? value_of(p->ppMetricNames[i], &image->ranges[p->rangeIndex])
+            in_pass(p->pHostObject, p->ppMetricNames[i], range->pass) && !getenv("FAKE_NAN")
+                ? value_of(p->ppMetricNames[i], range)
                 : NAN;
     return 0;
 }
@@ -347,7 +348,7 @@ CUptiResult cuptiRangeProfilerPushRange(CUpti_RangeProfiler_PushRange_Params *p)
     pthread_mutex_lock(&lock);
     if (++profiler->pushes <= profiler->pending->capacity) {
         struct range *range = &profiler->pending->ranges[profiler->pending->count++];
-        *range = (struct range){0};
+        *range = (struct range){.pass = profiler->pending->pass};
         snprintf(range->name, sizeof range->name, "%s", p->pRangeName);
     }
     profiler->open = true;
@@ -370,8 +371,10 @@ CUptiResult cuptiRangeProfilerPopRange(CUpti_RangeProfiler_PopRange_Params *p) {
 CUptiResult cuptiRangeProfilerDecodeData(CUpti_RangeProfiler_DecodeData_Params *p) {
     CHECK(RangeProfiler_DecodeData);
     CUpti_RangeProfiler_Object *profiler = p->pRangeProfilerObject;
-    REQUIRE(!profiler->started && !profiler->image->count);
-    memcpy(profiler->image, profiler->pending, image_size(profiler->pending->count));
+    struct image *image = profiler->image, *pending = profiler->pending;
+    REQUIRE(!profiler->started && image->count + pending->count <= profiler->room);
+    memcpy(image->ranges + image->count, pending->ranges, pending->count * sizeof *image->ranges);
+    image->count += pending->count;
     p->numOfRangeDropped = 0;
     return 0;
 }

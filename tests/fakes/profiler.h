@@ -14,6 +14,7 @@ struct range {
     char name[64];
     struct load sum;
     double launches, start, end;
+    int pass;
 };
 
 struct image {

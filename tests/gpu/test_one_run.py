@@ -81,3 +81,43 @@ def test_measure_repeats_and_detaches(card, kernels):
     assert values[1::3] == pytest.approx([10 * 2**30] * 2, rel=0.01)
     assert min(values[2::3]) > 0
     assert traced >= 1
+
+
+@pytest.mark.parametrize("layout", ["inside", "around", "threads"])
+def test_counts_stay_right_when_the_counters_are_released_and_taken_again(
+    card, kernels, within, layout
+):
+    run = card.measure("-g ROOFLINE --overhead 0", kernels, "fma,triad", layout, 2000)
+    for kernel, line in zip(("fma", "triad"), run.stdout.splitlines(), strict=True):
+        within(kernel, run[kernel]["dp_flops"], json.loads(line)["flops"], 0)
+    read, truth = run["triad"]["dram_read_bytes"], 16 * 2**27 * 2000
+    # Overlapping calls differ in time, and two samples cannot show that their bytes do not.
+    within("read", read, truth, read.error / truth if layout == "threads" else 0.02)
+
+
+def test_released_counters_serve_another_process_and_leave_graphs_working(card, kernels, within):
+    pytest.importorskip("torch")
+    code = f"""
+        import subprocess, torch
+        x = torch.zeros(2**27, dtype=torch.float64, device="cuda")
+        with region("before"):
+            x.add_(1)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            x.add_(1)
+        for _ in range(2000):
+            with region("graph"):
+                graph.replay()
+                torch.cuda.synchronize()
+        other = [sys.executable, "-m", "perfctr", "-g", "MEM", "-o", "o.json", "{kernels}"]
+        ours = "PERFCTR_RUN", "PERFCTR_LIBRARY", "CUDA_INJECTION64_PATH", "NVTX_INJECTION64_PATH"
+        outside = {{k: v for k, v in os.environ.items() if k not in ours}}
+        subprocess.run([*other, "tiny", "inside", "3"], check=True, env=outside)
+        for _ in range(20):
+            with region("after"):
+                x.add_(1)
+        assert (x == 2021).all()
+    """
+    run = card.python("-g FLOPS_DP,MEM --overhead 0", code)
+    within("graph", run["graph"]["dram_read_bytes"], 2000 * 2**30, 0.02)
+    assert run["after"]["dp_flops"].value == 20 * run["before"]["dp_flops"].value > 0

@@ -1,7 +1,7 @@
 /* Runs the real scheduler over one region's calls on a simulated clock, with an H100's costs. */
 #include "schedule.h"
 
-enum { WINDOW = 1000000, CYCLE = 18000000, SLOWDOWN = 10 };
+enum { WINDOW = 1000000, CYCLE = 18000000, TAKING_HOLD = 200000000, SLOWDOWN = 10 };
 
 /* Sets the pass that counted each call, or -1, and returns the nanoseconds added. With several
  * passes, the first patches kernels. */
@@ -21,6 +21,11 @@ int64_t simulate(int calls, const int64_t *durations, int passes, int64_t budget
         const struct choice choice = schedule_choose(&schedule, offer, pass, now + added);
         counted_in[call] = choice.pass;
         now += durations[call];
+        if (choice.rest) {
+            schedule_rested(&schedule, choice.rest, (struct bill){.cycles = CYCLE});
+            pass = choice.rest == REST_RELEASE ? 0 : (pass + 1) % passes;
+            added += CYCLE;
+        }
         if (choice.pass < 0)
             continue;
         const bool patched = passes > 1 && choice.pass == 0;
@@ -28,11 +33,12 @@ int64_t simulate(int calls, const int64_t *durations, int passes, int64_t budget
         const struct bill bill = {.window = patched ? SLOWDOWN * durations[call] : WINDOW,
                                   .cycles = changes * CYCLE,
                                   .changes = changes ? changes : choice.saves,
+                                  .taking_hold = schedule.release.lasts * TAKING_HOLD,
                                   .closed_at = now + added,
                                   .launch_time = durations[call]};
         schedule_charge(&schedule, kind, choice, bill);
         pass = choice.pass;
-        added += bill.window + bill.cycles;
+        added += bill.window + bill.cycles + bill.taking_hold;
     }
     table_clear(&schedule.kinds);
     return added;
