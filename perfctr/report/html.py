@@ -102,7 +102,8 @@ def _figures(
 def render(result: Result) -> str:
     every = tree.nodes(result)
     nodes, over = tree.longest(every, MOST_ROWS), spread.of_times(result)
-    judged = {id(verdict.region): verdict for verdict in result.verdicts()}
+    found = result.verdicts()
+    judged = {id(verdict.region): verdict for verdict in found}
     columns = {**TIMES, **dict(list(tree.headline(result).items())[:MOST_METRICS])}
     columns = {k: label for k, label in columns.items() if any(_has(n.region, k) for n in nodes)}
     row_of = {node: row for row, node in enumerate(nodes)}
@@ -121,7 +122,7 @@ def render(result: Result) -> str:
         command=shlex.join(result.command),
         facts=_facts(result),
         warnings=[tables.PARTIAL] * result.partial + [" ".join(w.split()) for w in result.warnings],
-        ranked=verdicts.ranked(result)[: verdicts.MOST_LINES],
+        ranked=verdicts.by_gain(found, every)[: verdicts.MOST_LINES],
         figures=_figures(result, nodes, over),
         columns=columns,
         rows=[

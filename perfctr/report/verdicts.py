@@ -54,9 +54,12 @@ def _remainder(node: tree.Node) -> Verdict | None:
 
 
 def ranked(result: Result) -> list[Verdict]:
-    if not (found := result.verdicts()):
-        return []
-    wholes = {id(node.region): node for node in tree.nodes(result) if node.is_mostly_parts}
+    found = result.verdicts()
+    return by_gain(found, tree.nodes(result)) if found else []
+
+
+def by_gain(found: list[Verdict], nodes: list[tree.Node]) -> list[Verdict]:
+    wholes = {id(node.region): node for node in nodes if node.is_mostly_parts}
     judged = [verdict for verdict in found if verdict.bound]
     own = (_remainder(wholes[id(v.region)]) if id(v.region) in wholes else v for v in judged)
     return (

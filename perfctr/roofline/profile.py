@@ -13,6 +13,7 @@ from perfctr.document import Document, is_empty, read_text
 from perfctr.errors import UsageError, suggestion
 
 FORMAT = 1
+SPELLINGS = (str(FORMAT), str(float(FORMAT)))
 SHIPPED = Path(__file__).with_name("gpus")
 SUFFIXES = (".json", ".yaml", ".yml")
 SOURCES = ("measured", "datasheet")
@@ -87,7 +88,7 @@ class _Parser(Document):
                 self.fail(
                     key, "this is a result, not a GPU profile. `perfctr calibrate` makes one."
                 )
-            if str(key.value).lower() == "format" and self.text(node, "format") not in ("1", "1.0"):
+            if str(key.value).lower() == "format" and self.text(node, "format") not in SPELLINGS:
                 self.fail(node, f"this perfctr reads format {FORMAT} only. Upgrade perfctr.")
         keys = ("format", "name", "source", "origin", "notes", *FIGURES)
         items = self.mapping(root, "a GPU profile", keys)
