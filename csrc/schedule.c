@@ -85,7 +85,7 @@ static int wanted_pass(const struct schedule *s, const struct kind *kind, int pa
     const uint64_t others = kind->barred | (s->visit.pinned ? ~(UINT64_C(1) << pass) : 0);
     const int unseen = lacking(s, others | kind->warm_up | kind->sampled, pass);
     const int again = lacking(s, others | kind->sampled, pass);
-    const bool cheap = again == pass && !patches(s, pass);
+    const bool cheap = again == pass && !patches(s, pass) && !s->release.lasts;
     return unseen >= 0 ? unseen : cheap || budget_basics_cheap(&s->budget) ? again : -1;
 }
 
@@ -202,6 +202,8 @@ struct choice schedule_choose(struct schedule *s, struct offer offer, int pass, 
         return (struct choice){.pass = 0, .saves = saves};
     struct choice choice = {.pass = choose_basic(s, offer, pass, now), .basic = true};
     choice.saves = saves && choice.pass >= 0 && can_save_before(s, choice.pass, pass, now);
+    if (s->release.since && lacking(s, kind->barred | kind->warm_up | kind->sampled, 0) >= 0)
+        s->release.since = now;
     const enum rest rest = choice.pass < 0 ? choose_rest(s, offer, saves, now) : REST_NONE;
     if (rest)
         return (struct choice){.pass = -1, .timed = true, .rest = rest};

@@ -46,7 +46,8 @@ struct schedule {
     uint64_t offers_since_basic;
     int64_t unsaved_since; /* when the oldest first sample still inside CUPTI was taken, or 0 */
     struct {
-        int64_t since; /* when the last window closed, if it was basic and nothing was released */
+        int64_t since; /* when first samples were last taken or wanted; 0 after an extra one or a
+                          release */
         uint32_t count;
         bool lasts; /* the counters have not been taken again */
     } release;

@@ -28,14 +28,19 @@ def simulate(tmp_path_factory):
     sources.append(TESTS / "programs/simulate.c")
     flags = ["-O2", "-shared", "-fPIC", f"-I{ROOT}/csrc", "-lm", "-o", target]
     subprocess.run(["cc", *sources, *flags], check=True)
-    function = ctypes.CDLL(str(target)).simulate
+    library = ctypes.CDLL(str(target))
+    function = library.simulate
     function.restype = ctypes.c_int64
 
-    def run(milliseconds, passes, seed, budget=0.02):
+    def run(milliseconds, passes, seed, budget=0.02, patching=True, kinds=1):
         durations = (milliseconds * 1e6).astype(np.int64)
         counted_in = np.zeros(len(durations), np.int32)
         settings = passes, ctypes.c_int64(int(budget * 1e6)), ctypes.c_uint64(seed << 32)
+        settings += patching and passes > 1, kinds
         added = function(len(durations), durations.ctypes, *settings, counted_in.ctypes)
+        run.releases, run.retakes = (
+            ctypes.c_int.in_dll(library, name).value for name in ("releases", "retakes")
+        )
         return counted_in, added / durations.sum()
 
     return run
@@ -114,6 +119,17 @@ def test_cheap_calls_are_all_counted_and_the_budget_sets_how_many_others_are(sim
 
 def test_sampling_resumes_in_every_pass_once_dear_first_samples_are_paid_off(simulate):
     counted_in, overhead = simulate(np.full(30_000, 30.0), 7, seed=1)
-    assert (counted_in[100:1000] < 0).all()
+    assert (simulate.releases, simulate.retakes) == (1, 1)
     assert set(counted_in[15_000:]) == set(range(-1, 7))
     assert overhead < 0.008  # which leaves room for what held counters cost a card at its limit
+
+
+def test_the_counters_are_kept_while_work_waits_for_its_first_samples(simulate):
+    simulate(np.full(120_000, 0.5), 7, seed=1, kinds=300)
+    assert simulate.releases == 0
+
+
+@pytest.mark.parametrize("kinds", range(60, 100, 10))
+def test_a_release_is_not_undone_for_a_pass_that_has_its_sample(simulate, kinds):
+    simulate(np.full(40_000, 0.5), 6, seed=1, patching=False, kinds=kinds)
+    assert (simulate.releases, simulate.retakes) == (1, 0)

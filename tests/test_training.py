@@ -45,6 +45,16 @@ def test_every_part_of_a_training_step_gets_every_pass(fake):
     assert result["optimizer"]["flops"].value == approx(2 * 4 * 30, rel=0.01)
 
 
+def test_a_training_loop_lets_go_of_the_counters_once_it_has_its_first_samples(fake):
+    code = """
+            gpu.sync()
+    import fcntl
+    fcntl.flock(open(os.environ["FAKE_DIR"] + "/counters.0"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    """
+    run = fake.python("-g ROOFLINE", "    part = region" + TRAINING.format(steps=80) + code)
+    assert run["backward"]["flops"].value == approx(4 * 234 * 80, rel=0.01)
+
+
 def test_a_marker_around_the_training_loop_gets_every_pass(fake):
     code = "    from contextlib import nullcontext as part" + TRAINING.format(steps=100)
     flops = fake.python("-g ROOFLINE", code)["all"]["flops"]

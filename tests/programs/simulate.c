@@ -1,22 +1,25 @@
-/* Runs the real scheduler over one region's calls on a simulated clock, with an H100's costs. */
+/* Runs the real scheduler over a program's calls on a simulated clock, with an H100's costs. */
 #include "schedule.h"
 
 enum { WINDOW = 1000000, CYCLE = 18000000, TAKING_HOLD = 200000000, SLOWDOWN = 10 };
 
-/* Sets the pass that counted each call, or -1, and returns the nanoseconds added. With several
- * passes, the first patches kernels. */
+/* How often the last run released the counters, and took them again. */
+int releases, retakes;
+
+/* Sets the pass that counted each call, or -1, and returns the nanoseconds added. With `patching`,
+ * the first pass patches kernels. Several `kinds` are listed kernels that take turns. */
 int64_t simulate(int calls, const int64_t *durations, int passes, int64_t budget_ppm, uint64_t seed,
-                 int *counted_in) {
+                 int patching, int kinds, int *counted_in) {
     struct schedule schedule;
     schedule_init(&schedule, budget_ppm, seed, 0);
     schedule.passes = passes;
-    schedule.patching = passes > 1;
+    schedule.patching = patching;
     schedule.harmless = passes == 1;
-    struct kind *kind = schedule_kind(&schedule, 1);
     int64_t now = 0, added = 0;
-    int pass = 0;
+    int pass = retakes = 0;
     for (int call = 0; call < calls; call++) {
-        const struct offer offer = {kind, .opening = true,
+        struct kind *kind = schedule_kind(&schedule, 1 + call % kinds);
+        const struct offer offer = {kind, .opening = true, .single = kinds > 1,
                                     .cold = call && counted_in[call - 1] >= 0};
         const struct choice choice = schedule_choose(&schedule, offer, pass, now + added);
         counted_in[call] = choice.pass;
@@ -28,7 +31,7 @@ int64_t simulate(int calls, const int64_t *durations, int passes, int64_t budget
         }
         if (choice.pass < 0)
             continue;
-        const bool patched = passes > 1 && choice.pass == 0;
+        const bool patched = patching && choice.pass == 0;
         const int changes = (choice.pass - pass + passes) % passes;
         const struct bill bill = {.window = patched ? SLOWDOWN * durations[call] : WINDOW,
                                   .cycles = changes * CYCLE,
@@ -36,10 +39,12 @@ int64_t simulate(int calls, const int64_t *durations, int passes, int64_t budget
                                   .taking_hold = schedule.release.lasts * TAKING_HOLD,
                                   .closed_at = now + added,
                                   .launch_time = durations[call]};
+        retakes += schedule.release.lasts;
         schedule_charge(&schedule, kind, choice, bill);
         pass = choice.pass;
         added += bill.window + bill.cycles + bill.taking_hold;
     }
+    releases = schedule.release.count;
     table_clear(&schedule.kinds);
     return added;
 }
