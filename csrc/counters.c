@@ -15,7 +15,7 @@ enum { MAX_IMAGE = 32000000 };
 
 struct counters {
     int gpu, passes, pass;
-    size_t windows, decoded, capacity; /* since the start, in the image, and room in either */
+    size_t windows, decoded, capacity; /* since the start, in the image, and room for both */
     bool failed, started;
     uint64_t patching; /* one bit per pass */
     int64_t opened_at, first_window_at;
@@ -175,16 +175,18 @@ static bool journal_window(struct counters *c, size_t index) {
     return true;
 }
 
+/* Decoding adds windows to those in the image, so it need not be cleared for every pass. It can be
+ * cleared only here: that silently drops any windows not yet decoded. */
 bool counters_start(struct counters *c) {
-    if (!c->profiler && !enable(c))
+    if (c->started)
+        return true;
+    if ((!c->profiler && !enable(c)) || (c->decoded > c->capacity / 4 && !clear_image(c)))
         return false;
     PARAMS(RangeProfiler_Start, start, .pRangeProfilerObject = c->profiler);
-    c->started = c->started || CALL(RangeProfilerStart, start);
-    return c->started;
+    return c->started = CALL(RangeProfilerStart, start);
 }
 
-/* CUPTI runs the passes round robin, one for each start and stop. Decoding adds the windows to
- * those in the image, so it is cleared only when they do not fit. */
+/* CUPTI runs the passes round robin, one for each start and stop. */
 bool counters_stop(struct counters *c) {
     PARAMS(RangeProfiler_Stop, stop, .pRangeProfilerObject = c->profiler);
     PARAMS(RangeProfiler_DecodeData, decode, .pRangeProfilerObject = c->profiler);
@@ -192,7 +194,6 @@ bool counters_stop(struct counters *c) {
            .counterDataImageSize = c->image_size);
     c->started = false;
     if (!check(c, cupti.RangeProfilerStop(stop), "cuptiRangeProfilerStop") ||
-        (c->decoded + c->windows > c->capacity && !clear_image(c)) ||
         !CALL(RangeProfilerDecodeData, decode) || !CALL(RangeProfilerGetCounterDataInfo, info))
         return false;
     while (c->decoded < info->numTotalRanges && journal_window(c, c->decoded))
@@ -263,7 +264,7 @@ uint64_t counters_patching(const struct counters *c) {
 }
 
 bool counters_full(const struct counters *c) {
-    return c->windows == c->capacity;
+    return c->started && c->decoded + c->windows >= c->capacity;
 }
 
 /* A process that is killed loses the samples not yet journalled: those of its last fifth. */

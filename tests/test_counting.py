@@ -90,7 +90,8 @@ def test_more_windows_than_cupti_holds_are_all_kept(fake, group):
                 gpu.launch(1e-6, dfma=call, read=2 * call)
     """
     work = fake.python(f"-g {group} --replay", code)["work"]
-    assert work["dram_bytes" if group == "MEM" else "dp_flops"].value == 299 * 300
+    count = work["dram_bytes" if group == "MEM" else "dp_flops"]
+    assert (count.value, count.quality) == (299 * 300, "exact")
 
 
 def test_many_counters_get_fewer_windows_at_a_time_and_lose_none(fake):
@@ -102,6 +103,20 @@ def test_many_counters_get_fewer_windows_at_a_time_and_lose_none(fake):
     """
     result = fake.python("-g ROOFLINE", code).result
     assert [region["dp_vector_flops"].value for region in result] == list(range(0, 200, 2))
+
+
+def test_no_window_is_lost_as_the_counter_image_fills_over_many_passes(fake):
+    code = """
+        gpu.use()
+        for name in range(30):
+            for _ in range(10):
+                with region(name):
+                    gpu.launch(1e-5, dfma=name, tensor=2 * name, read=4 * name)
+    """
+    result = fake.python("-g ROOFLINE", code).result
+    assert [(r["flops"].value, r["dram_bytes"].value) for r in result] == [
+        (40 * name, 40 * name) for name in range(30)
+    ]
 
 
 def test_a_hundred_thousand_calls_are_all_kept(fake):

@@ -298,7 +298,10 @@ CUptiResult cuptiRangeProfilerGetCounterDataSize(CUpti_RangeProfiler_GetCounterD
 CUptiResult cuptiRangeProfilerCounterDataImageInitialize(
     CUpti_RangeProfiler_CounterDataImage_Initialize_Params *p) {
     CHECK(RangeProfiler_CounterDataImage_Initialize);
+    CUpti_RangeProfiler_Object *profiler = p->pRangeProfilerObject;
     memset(p->pCounterData, 0, sizeof(struct image));
+    if (profiler->pending) /* windows not yet decoded are lost too, with no error */
+        profiler->pending->count = 0;
     pass_time(p->counterDataSize * 0.4e-9);
     return 0;
 }
