@@ -71,6 +71,11 @@ static bool is_new_size(struct kind *kind, uint32_t size) {
     return true;
 }
 
+/* The passes in which a kind needs no first sample, as bits. */
+static uint64_t settled(const struct kind *kind) {
+    return kind->barred | kind->warm_up | kind->sampled;
+}
+
 /* The first pass from `pass` on that is not in `have`, or -1. */
 static int lacking(const struct schedule *s, uint64_t have, int pass) {
     for (int step = 0; step < s->passes; step++)
@@ -82,9 +87,9 @@ static int lacking(const struct schedule *s, uint64_t have, int pass) {
 /* Every kind needs each pass once. It needs it again after what may have been a warm-up, unless
  * that is dear and first samples have cost much already. */
 static int wanted_pass(const struct schedule *s, const struct kind *kind, int pass) {
-    const uint64_t others = kind->barred | (s->visit.pinned ? ~(UINT64_C(1) << pass) : 0);
-    const int unseen = lacking(s, others | kind->warm_up | kind->sampled, pass);
-    const int again = lacking(s, others | kind->sampled, pass);
+    const uint64_t others = s->visit.pinned ? ~(UINT64_C(1) << pass) : 0;
+    const int unseen = lacking(s, others | settled(kind), pass);
+    const int again = lacking(s, others | kind->barred | kind->sampled, pass);
     const bool cheap = again == pass && !patches(s, pass) && !s->release.lasts;
     return unseen >= 0 ? unseen : cheap || budget_basics_cheap(&s->budget) ? again : -1;
 }
@@ -202,7 +207,7 @@ struct choice schedule_choose(struct schedule *s, struct offer offer, int pass, 
         return (struct choice){.pass = 0, .saves = saves};
     struct choice choice = {.pass = choose_basic(s, offer, pass, now), .basic = true};
     choice.saves = saves && choice.pass >= 0 && can_save_before(s, choice.pass, pass, now);
-    if (s->release.since && lacking(s, kind->barred | kind->warm_up | kind->sampled, 0) >= 0)
+    if (s->release.since && lacking(s, settled(kind), 0) >= 0)
         s->release.since = now;
     const enum rest rest = choice.pass < 0 ? choose_rest(s, offer, saves, now) : REST_NONE;
     if (rest)
@@ -216,6 +221,11 @@ struct choice schedule_choose(struct schedule *s, struct offer offer, int pass, 
     if (offer.opening)
         cut_if_dear(s, kind, choice.pass);
     return choice;
+}
+
+/* A stop ends the pass and journals its samples. */
+static void note_stop(struct schedule *s) {
+    s->spent_in_pass = s->basics_in_pass = s->unsaved_since = 0;
 }
 
 void schedule_charge(struct schedule *s, struct kind *kind, struct choice choice,
@@ -235,7 +245,7 @@ void schedule_charge(struct schedule *s, struct kind *kind, struct choice choice
         kind->patched_after = s->release.count;
     if (bill.changes) {
         s->cycle_cost = bill.cycles / bill.changes;
-        s->spent_in_pass = s->basics_in_pass = s->unsaved_since = 0;
+        note_stop(s);
     }
     s->release.since = choice.basic ? bill.closed_at : 0;
     s->release.lasts = false;
@@ -251,7 +261,7 @@ void schedule_charge(struct schedule *s, struct kind *kind, struct choice choice
 
 void schedule_rested(struct schedule *s, enum rest rest, struct bill bill) {
     s->saves += s->unsaved_since != 0;
-    s->spent_in_pass = s->basics_in_pass = s->unsaved_since = 0;
+    note_stop(s);
     s->budget.extras += bill.cycles;
     if (rest == REST_RELEASE)
         s->release = (__typeof__(s->release)){.count = s->release.count + 1, .lasts = true};
@@ -267,8 +277,7 @@ void schedule_ran(struct schedule *s, struct kind *kind, uint64_t shape) {
         kind->warm_up = kind->sampled = 0;
     }
     kind->last_shape = shape;
-    s->visit.unpatched |=
-        kind->seen > 2 && s->patching & ~(kind->barred | kind->warm_up | kind->sampled);
+    s->visit.unpatched |= kind->seen > 2 && s->patching & ~settled(kind);
 }
 
 /* A visit that is left whole and then differs has no like, so each miss asks for a longer streak.

@@ -22,9 +22,9 @@ PRELUDE = """
                 gpu.launch(seconds, dfma=10, read=100)
                 gpu.sync()
 
-    def work_until(wanted, name):
+    def work_until_free(name):
         deadline = time.monotonic() + 60
-        while free() != wanted:
+        while not free():
             assert time.monotonic() < deadline
             work(name, 10)
 
@@ -45,7 +45,7 @@ def test_new_work_takes_the_counters_again_and_the_next_release_waits_longer(fak
         began = time.monotonic()
         work(name, 1)
         assert not free()
-        work_until(True, name)
+        work_until_free(name)
         print(time.monotonic() - began)
     """
     run = fake.python(f"-g {group} --overhead 0", PRELUDE + code)
@@ -68,7 +68,7 @@ def test_the_counters_are_kept_while_the_budget_has_use_for_them(fake):
 def test_dear_first_samples_release_the_counters_under_the_usual_budget(fake):
     code = """
     work("dear", 1, seconds=0.05)
-    work_until(True, "work")
+    work_until_free("work")
     """
     assert_true_values(fake.python("-g FLOPS_DP,MEM", PRELUDE + code)["work"])
 
@@ -76,7 +76,7 @@ def test_dear_first_samples_release_the_counters_under_the_usual_budget(fake):
 def test_counters_taken_meanwhile_cost_only_the_new_work_its_counts(fake):
     code = """
     work("first", 1)
-    work_until(True, "first")
+    work_until_free("first")
     assert free(keep=True)
     work("second", 10)
     work("first", 10)
