@@ -1,4 +1,5 @@
-"""soak.py [SECONDS]: trains under ROOFLINE and ENERGY, and prints the memory of both processes.
+"""soak.py [SECONDS [OPTION ...]]: trains under ROOFLINE and ENERGY, and prints the memory of both
+processes. The options go to perfctr.
 
 Needs a GPU and PyTorch. It runs for five minutes unless told otherwise.
 """
@@ -37,7 +38,7 @@ def main() -> None:
     ]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "result.json")
-        options = ["-g", "ROOFLINE,ENERGY", "-m", "-o", output]
+        options = ["-g", "ROOFLINE,ENERGY", *sys.argv[2:], "-m", "-o", output]
         launcher = subprocess.Popen([sys.executable, "-m", "perfctr", *options, *script])
         time.sleep(min(WARM_UP, seconds / 2))
         processes = (int(path.name) for path in Path("/proc").glob("[0-9]*"))
