@@ -95,6 +95,31 @@ def test_a_call_that_seems_to_take_no_time_does_not_hide_that_calls_alternate(sa
     assert abs(value - work.sum()) <= error
 
 
+@pytest.mark.parametrize(
+    ("samples", "own", "others"),
+    [
+        ([29.7, 29.5, 29.0, 29.3], [200, 161, 134, 170], [47, 39, 38, 142, 36, 38, 40]),
+        ([347.3, 347.2, 346.9], [405, 424, 345], [452, 229, 227]),
+        ([462.8, 463.3, 463.5], [385, 270, 274], [259, 261, 516, 264, 262, 259]),
+    ],
+)
+def test_samples_that_agree_are_not_scaled_by_times_that_only_scatter(samples, own, others):
+    """Megabytes and microseconds of like units in a training loop, from an H100."""
+    values, clean, unslowed = np.full((3, 1500), np.nan)
+    values[: 2 * len(samples) : 2], unslowed[: 2 * len(own) : 2] = samples, own
+    clean[1 : 2 * len(others) : 2] = others
+    sampled = Sampled(values, np.ones(1500))
+    sampled.borrow(np.zeros(1500, np.uint64), values > 0, Guide(clean / 1e6, unslowed / 1e6))
+    assert sampled.weighted.mean() == pytest.approx(samples[-1], rel=0.001)
+
+
+def test_early_samples_that_agree_are_still_scaled_when_later_calls_grow():
+    work, counted_in = np.linspace(1, 3, 3000), np.full(3000, -1)
+    counted_in[[0, 3, 6, 9]] = 0
+    times = work * np.random.default_rng(1).normal(1, 0.02, 3000)
+    assert estimate(work, times, counted_in, 0)[0] == pytest.approx(work.sum(), rel=0.05)
+
+
 def test_a_few_equal_samples_with_no_times_are_not_taken_for_certain():
     counted_in = np.array([0, 1, 0, 0, -1, -1, -1, -1])
     assert estimate(np.ones(8), np.full(8, np.nan), counted_in, 0)[1] > 0

@@ -98,7 +98,8 @@ class Series:
         unseen = max(fastest - rate, 0) * beyond / 2
         drift = abs(drift) + unseen
         plain = self._predict(samples[nearest], samples, noise * (few or not equal), drift)
-        if equal:
+        # Samples that agree say more than times that only scatter.
+        if equal or (samples.std() < ASSUMED_SPREAD * samples.mean() and drift**2 < 9 * noise):
             return plain
 
         timed = not np.isnan(own_times).any()
