@@ -45,6 +45,17 @@ def test_every_part_of_a_training_step_gets_every_pass(fake):
     assert result["optimizer"]["flops"].value == approx(2 * 4 * 30, rel=0.01)
 
 
+def test_the_interval_allows_for_a_last_layer_that_missed_the_flop_pass(fake):
+    loss = """
+                if layer == 5 and unit == units - 1:
+                    kernels += [first + 90, first + 91]
+                if step == layer == 0:"""
+    code = TRAINING.format(steps=30).replace("\n                if step == layer == 0:", loss)
+    run = fake.python("-g ROOFLINE", "    part = region" + code)
+    for name, launches in (("forward", 110 * 30), ("backward", 236 * 30)):
+        assert covers(run[name]["dp_vector_flops"], 2 * launches)
+
+
 def test_a_training_loop_lets_go_of_the_counters_once_it_has_its_first_samples(fake):
     code = """
             gpu.sync()
@@ -62,12 +73,13 @@ def test_a_marker_around_the_training_loop_gets_every_pass(fake):
     assert flops.error < 0.15 * flops.value
 
 
+@pytest.mark.parametrize("seed", [1, 5, 6, 8])
 @pytest.mark.parametrize("group", ["MEM", "FLOPS_DP"])
-def test_calls_whose_loops_differ_in_length(fake, group):
-    code = """
+def test_calls_whose_loops_differ_in_length(fake, group, seed):
+    code = f"""
         import random
         gpu.use()
-        random.seed(1)
+        random.seed({seed})
         lengths = [random.randint(4, 8) for _ in range(100)]
         for length in lengths:
             with region("solve"):

@@ -25,7 +25,7 @@ PEER = "kernels that wait for a peer, such as NCCL's, are left out: counting the
 PEER_GRAPH = "the graph may hold kernels that wait for a peer, so counting it could deadlock"
 PART_UNSEEN = (
     "a small part of the work was never counted in this pass, and is left out. "
-    "The interval takes it to be like the rest; --replay counts it"
+    "The interval allows for twice its share of the time; --replay counts it"
 )
 UNPATCHED = (
     "CUPTI did not patch the kernels, so the counter would read 0. "
@@ -75,7 +75,7 @@ class Counts:
         self.valueless = total(missing & units.in_pass_of(counter))
         self.unread = total(missing & units.has(j.UNIT_COUNTED) & ~units.any_reading)
 
-        # Work with no like sample is left out, and widens the interval by its share of the time.
+        # Work with no like sample is left out, and its share of the time widens the interval.
         busy = np.maximum(timing.longest - units.idle, 1e-6) * counts.weights * ~idle
         busy_total = np.maximum(total(busy), 1e-12)
         self.unknown = total(busy * missing) / busy_total
@@ -93,7 +93,9 @@ class Counts:
             constant = scatter < 1e-6 * np.abs(self.value)  # but for rounding
             self.value = np.where(constant, self.value.round(6), self.value)
             self.error[constant] = 0
-        self.error += np.abs(self.value) * self.unknown / np.maximum(1 - self.unknown, 0.5)
+        # Were it just like the rest, a sum would lack this share, so the interval must go beyond.
+        share = self.unknown / np.maximum(1 - self.unknown, 0.5)
+        self.error += np.abs(self.value) * share * (2 if self.additive else 1)
 
     def of(self, region: int, failure: str | None) -> Value:
         if self.peer_graphs[region]:

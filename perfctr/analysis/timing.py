@@ -64,9 +64,10 @@ class Timing:
         unknown = time.missing
         time.borrow(units.shape, clean | (kept & spans.alone))
         host = np.where(counted, np.minimum(spans.lead + units.idle, own), own) * ~lost
+        spare = unslowed & (weights == 0) & np.isnan(time.values)  # these may stand in for counts
         values = np.where(unknown & ~lost, np.minimum(time.values, own), time.values)
         time.values = np.fmax(values, host * (unknown | (counted & units.split)))
-        self.longest = np.where(unknown, np.maximum(own, time.values), time.values)
+        self.longest = np.where(unknown | spare, np.maximum(own, time.values), time.values)
         above_host = time.values - np.maximum(host - HOST_STALL, 0)
         doubt = unknown * np.maximum(above_host, own - time.values) + lost * time.values
         stalls = self._stalls(time.values, host, stand_ins.lenders)
