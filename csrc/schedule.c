@@ -280,6 +280,12 @@ void schedule_ran(struct schedule *s, struct kind *kind, uint64_t shape) {
     s->visit.unpatched |= kind->seen > 2 && s->patching & ~settled(kind);
 }
 
+void schedule_strayed(struct kind *kind, struct choice choice) {
+    if (choice.pass < 0 || !choice.basic || kind->strays++ >= MAX_RETRIES)
+        return;
+    *(kind->seen == 1 ? &kind->warm_up : &kind->sampled) &= ~(UINT64_C(1) << choice.pass);
+}
+
 /* A visit that is left whole and then differs has no like, so each miss asks for a longer streak.
  */
 void schedule_visited(struct schedule *s, struct kind *kind, uint64_t launches, bool cut) {

@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "budget.h"
+#include "rhythm.h"
 #include "table.h"
 
 enum { MAX_SIZES = 32, MAX_VARIANTS = 16 };
@@ -26,7 +27,7 @@ struct kind {
     uint64_t barred;  /* the passes that cannot count it */
     uint64_t first_visit, last_visit;
     uint64_t shape, last_shape; /* the kernels that its samples stand for, and its last unit's */
-    uint32_t samples, waited, reshapes;
+    uint32_t samples, waited, reshapes, strays;
     uint32_t patched_after;    /* how many releases came before its kernels were last patched */
     uint32_t owed;             /* undisturbed timings wanted before it is counted again */
     uint32_t sizes[MAX_SIZES]; /* the grids of its first units */
@@ -34,6 +35,7 @@ struct kind {
     int64_t cost, launch_time;       /* of its last window */
     bool was_patched;                /* in that window */
     struct habit habit;
+    struct rhythm rhythm; /* of its units, or of the visits that it opens */
 };
 
 struct schedule {
@@ -110,6 +112,9 @@ void schedule_rested(struct schedule *schedule, enum rest rest, struct bill bill
 
 /* Reports the kernels of a unit that was not the first of its visit, after any charge. */
 void schedule_ran(struct schedule *schedule, struct kind *kind, uint64_t shape);
+
+/* Reports that a unit, or the visit that it opened, was other work than its kind stands for. */
+void schedule_strayed(struct kind *kind, struct choice choice);
 
 /* Reports the end of a visit, by the kind of its first unit. */
 void schedule_visited(struct schedule *schedule, struct kind *kind, uint64_t launches, bool cut);

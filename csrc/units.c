@@ -62,8 +62,11 @@ static void end_unit(struct units *u, bool tick, uint16_t flags) {
                                   .a = regions.marks,
                                   .b = unit->signature << 32 | (uint32_t)unit->shape,
                                   .c = u->visit.signature << 32 | (uint32_t)(unit->idle / 1000)});
-    if (unit->kind && u->visit.cut)
+    if (unit->kind && u->visit.cut) {
         schedule_ran(&u->schedule, unit->kind, unit->shape);
+        if (rhythm_surprised(unit->forecast, unit->shape))
+            schedule_strayed(unit->kind, unit->choice);
+    }
     u->cold = unit->flags & UNIT_COUNTED;
     u->visit.last_shape = unit->shape;
     u->unit = (struct unit){0};
@@ -85,17 +88,21 @@ static struct unit choose_unit(struct units *u, const struct work *work) {
     const uint64_t before = u->unit.launches ? u->unit.shape : u->visit.last_shape;
     const uint64_t key = mix(mix(regions.set, before), work->function);
     const bool single = implicit_in_launch();
-    const struct offer offer = {.kind = single
-                                            ? schedule_sized_kind(&u->schedule, key, work->geometry)
-                                            : schedule_kind(&u->schedule, key),
+    struct kind *kind = single ? schedule_sized_kind(&u->schedule, key, work->geometry)
+                               : schedule_kind(&u->schedule, key);
+    const struct forecast forecast = rhythm_next(&kind->rhythm);
+    if (forecast.trusted)
+        kind = schedule_kind(&u->schedule, mix(key, forecast.shape));
+    const struct offer offer = {.kind = kind,
                                 .size = work->geometry,
                                 .opening = !u->visit.launches,
                                 .single = single,
                                 .due = window_due(&u->window),
                                 .cold = u->cold && !u->unit.launches};
-    offer.kind->barred = barred;
+    kind->barred = barred;
     return (struct unit){
-        .kind = offer.kind,
+        .kind = kind,
+        .forecast = forecast,
         .choice = schedule_choose(&u->schedule, offer, window_pass(&u->window), now_ns())};
 }
 
@@ -109,8 +116,11 @@ static void begin_unit(struct units *u, const struct work *work) {
         hooks_await_launches();
     if (u->unit.launches)
         end_unit(u, waits || next.choice.timed || u->unit.choice.timed, 0);
-    if (opening)
+    if (opening) {
         u->visit.kind = next.kind;
+        u->visit.choice = next.choice;
+        u->visit.forecast = next.forecast;
+    }
     u->visit.cut = !opening;
 
     u->serial++;
@@ -144,6 +154,7 @@ void units_work(struct units *u, const struct work *work) {
     unit->shape = mix(unit->shape, work->function);
     unit->signature = mix(unit->signature, launch);
     u->visit.launches++;
+    u->visit.shape = mix(u->visit.shape, work->function);
     u->visit.signature = mix(u->visit.signature, launch);
 }
 
@@ -175,6 +186,8 @@ void units_mark(struct units *u, bool capturing, bool may_share) {
         journal_write(span(u, SPAN_CAPTURE | SPAN_LAST, false));
     if (u->visit.kind)
         schedule_visited(&u->schedule, u->visit.kind, u->visit.launches, u->visit.cut);
+    if (rhythm_surprised(u->visit.forecast, u->visit.shape))
+        schedule_strayed(u->visit.kind, u->visit.choice);
     u->visit = (struct visit){0};
 }
 

@@ -28,13 +28,16 @@ struct units {
     uint32_t serial;
     int64_t host_since; /* when the host last returned from a launch, or from us */
     struct visit {
-        struct kind *kind;
-        uint64_t launches, signature, last_shape;
+        struct kind *kind; /* these three are its first unit's */
+        struct choice choice;
+        struct forecast forecast;
+        uint64_t launches, signature, shape, last_shape;
         bool waited, cut;
     } visit;
     struct unit {
         struct kind *kind;
         struct choice choice;
+        struct forecast forecast;
         uint32_t launches, distinct;
         uint16_t flags;
         uint64_t signature, shape; /* hashes of its launches, with and without their geometry */
