@@ -13,7 +13,7 @@ if(failed)
   message(FATAL_ERROR "csrc/prepare.py failed. Build with `pip install .`")
 endif()
 
-file(GLOB sources CONFIGURE_DEPENDS csrc/*.c csrc/dialects/*.c)
+file(GLOB sources CONFIGURE_DEPENDS csrc/*.c csrc/dialects/*.c csrc/sources/*.c)
 add_library(perfctr SHARED ${sources})
 set_target_properties(perfctr PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_compile_definitions(perfctr PRIVATE _GNU_SOURCE)

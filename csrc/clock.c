@@ -2,7 +2,6 @@
 
 #include <math.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
@@ -15,10 +14,16 @@ enum { RING = 8192 }; /* more than the driver queues before a launch blocks */
 #define SHORTEST_LAUNCH 1500
 #define PATIENCE (10 * SECOND)
 
+struct launch {
+    int64_t not_before;
+    _Atomic int64_t *duration;
+};
+
 struct tick {
     CUevent event;
     int64_t not_before; /* host time before which the GPU cannot have reached it */
     struct record span;
+    struct launch launch; /* if the span is one launch's */
 };
 
 /* Ticks [read, written) wait for the GPU. Tick read - 1 is kept: the next span starts there. */
@@ -29,6 +34,7 @@ struct clock {
     atomic_bool failed;
     size_t recycled; /* ticks before this one have given up their events */
     bool skipped;
+    struct launch launch; /* for the next tick */
     int64_t ticked_at;
     int64_t reached; /* host time at which the GPU reached tick read - 1 */
     struct tick ring[RING];
@@ -46,6 +52,21 @@ static bool check(struct clock *clock, CUresult result, const char *call) {
 
 static struct tick *tick_at(struct clock *clock, size_t index) {
     return &clock->ring[index % RING];
+}
+
+/* A first launch loads its kernel, and the time before that was done becomes a span of its own. */
+static void split_off_loading(struct tick *tick) {
+    struct record *span = &tick->span, loading = *span;
+    const int64_t since = (int64_t)span->c - tick->launch.not_before;
+    if (since > 0 && since < (int64_t)span->b) {
+        loading.flags &= ~(SPAN_TIMED | SPAN_LAST);
+        loading.id = 0;
+        loading.b -= since;
+        loading.c -= since;
+        span->b = since;
+        journal_write(loading);
+    }
+    *tick->launch.duration = span->b + 1;
 }
 
 /* Elapsed times are 32-bit floats, so each is taken from the tick just before. They place a tick on
@@ -76,6 +97,8 @@ static bool read_tick(struct clock *clock) {
     if (tick->span.kind) {
         tick->span.b = elapsed;
         tick->span.c = clock->reached;
+        if (tick->launch.duration)
+            split_off_loading(tick);
         journal_write(tick->span);
     }
     clock->read = index + 1;
@@ -117,18 +140,10 @@ static void *reader(void *unused) {
     return unused;
 }
 
-/* The thread takes none of the program's signals. Without it, ticks are read when the ring fills.
- */
+/* Without it, ticks are read when the ring fills. */
 static bool start_reader(void) {
-    sigset_t all, before;
     pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const bool started = pthread_create(&thread, NULL, reader, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (started)
-        pthread_detach(thread);
-    return started;
+    return start_thread(&thread, reader) && pthread_detach(thread) == 0;
 }
 
 struct clock *clock_open(int gpu, CUcontext context) {
@@ -160,7 +175,13 @@ static bool provide_event(struct clock *clock, struct tick *tick) {
     return tick->event;
 }
 
+void clock_time_launch(struct clock *clock, int64_t not_before, _Atomic int64_t *duration) {
+    clock->launch = (struct launch){not_before, duration};
+}
+
 void clock_tick(struct clock *clock, struct record span) {
+    const struct launch launch = clock->launch;
+    clock->launch = (struct launch){0};
     if (clock->failed)
         return;
     const size_t index = clock->written;
@@ -175,6 +196,7 @@ void clock_tick(struct clock *clock, struct record span) {
         return;
     tick->not_before = now_ns();
     tick->span = span;
+    tick->launch = launch;
     tick->span.flags |= clock->skipped ? SPAN_LOST : 0;
     clock->skipped = false;
     if (check(clock, driver.CtxRecordEvent(clock->context, tick->event), "cuCtxRecordEvent"))
@@ -200,9 +222,8 @@ CUresult clock_hold_work(struct clock *clock) {
     return last ? driver.CtxWaitEvent(clock->context, last) : CUDA_SUCCESS;
 }
 
-bool clock_wait(struct clock *clock) {
-    const CUevent last = clock_last_event(clock);
-    return last && check(clock, driver.EventSynchronize(last), "cuEventSynchronize");
+int64_t clock_ticked_at(const struct clock *clock) {
+    return clock->ticked_at;
 }
 
 size_t clock_ticks(const struct clock *clock) {

@@ -20,8 +20,8 @@ enum { NOT_MEASURED = -1, NOT_KNOWN = -2 };
 static struct state {
     struct gpu {
         CUcontext context;
-        bool used;          /* the context has had work */
-        struct units units; /* units.clock is set while the GPU is attached */
+        bool used; /* the context has had work */
+        struct launches launches;
     } gpus[MAX_GPUS];
     int count;    /* one past the highest ordinal with a context */
     int captures; /* under way, in any context */
@@ -40,6 +40,10 @@ static int ordinal(const struct gpu *gpu) {
     return gpu - state.gpus;
 }
 
+static bool attached(const struct gpu *gpu) {
+    return gpu->launches.track.clock;
+}
+
 static struct gpu *bound_to(CUcontext context) {
     EACH_GPU(gpu) {
         if (gpu->context == context)
@@ -48,33 +52,36 @@ static struct gpu *bound_to(CUcontext context) {
     return NULL;
 }
 
-static void journal_attachment(int device) {
+enum { UUID_DIGITS = 2 * sizeof(CUuuid) };
+
+/* Leaves the GPU's UUID in `text`. */
+static void journal_attachment(int device, char text[256]) {
     CUuuid uuid = {0};
-    char text[256] = "";
     if (driver.DeviceGetUuid(&uuid, device) != CUDA_SUCCESS) /* GPUs must still differ */
         uuid = (CUuuid){{[sizeof uuid.bytes - 1] = device}};
     for (size_t i = 0; i < sizeof uuid.bytes; i++)
         sprintf(text + 2 * i, "%02x", (unsigned char)uuid.bytes[i]);
-    driver.DeviceGetName(text + 2 * sizeof uuid.bytes, sizeof text - 2 * sizeof uuid.bytes - 1,
-                         device);
+    driver.DeviceGetName(text + UUID_DIGITS, 255 - UUID_DIGITS, device);
     journal_write_text((struct record){.kind = RECORD_ATTACH, .gpu = device, .a = regions.marks},
                        text);
+    text[UUID_DIGITS] = 0;
 }
 
 static void attach(struct gpu *gpu) {
-    if (gpu->units.clock || !gpu->context || state.captures)
+    if (attached(gpu) || !gpu->context || state.captures)
         return;
-    journal_attachment(ordinal(gpu));
-    units_attach(&gpu->units, ordinal(gpu), gpu->context);
-    if (gpu->units.clock)
+    char uuid[256] = "";
+    journal_attachment(ordinal(gpu), uuid);
+    launches_attach(&gpu->launches, ordinal(gpu), gpu->context, uuid);
+    if (attached(gpu))
         session_drain_at_exit();
     else
         gpu->context = NULL;
 }
 
 static void release(struct gpu *gpu) {
-    if (gpu->units.clock) {
-        units_detach(&gpu->units, state.captures);
+    if (attached(gpu)) {
+        launches_detach(&gpu->launches, state.captures);
         journal_write(
             (struct record){.kind = RECORD_DETACH, .gpu = ordinal(gpu), .a = regions.marks});
     }
@@ -119,13 +126,13 @@ static int ordinal_of(CUcontext context) {
 
 /* The old context's work may be waiting for the new one's, so waiting in vain ends all attempts. */
 static bool hand_over(struct gpu *gpu) {
-    if (state.captures || (gpu->units.clock && state.handovers == MAX_HANDOVERS))
+    if (state.captures || (attached(gpu) && state.handovers == MAX_HANDOVERS))
         return false;
-    if (!gpu->units.clock)
+    if (!attached(gpu))
         return true;
     const int64_t began = now_ns();
     hooks_await_launches();
-    const bool idle = units_finish_within(&gpu->units, HANDOVER_PATIENCE);
+    const bool idle = launches_finish_within(&gpu->launches, HANDOVER_PATIENCE);
     state.handovers = idle ? state.handovers + 1 : MAX_HANDOVERS;
     if (idle)
         release(gpu);
@@ -203,8 +210,8 @@ static void bind_current(void) {
 static void offer_pause(void) {
     struct pause pause = pause_draw();
     EACH_GPU(gpu) {
-        if (pause.length && gpu->units.clock)
-            units_pause(&gpu->units, &pause);
+        if (pause.length && attached(gpu))
+            launches_pause(&gpu->launches, &pause);
     }
     pause_host(pause);
 }
@@ -214,8 +221,8 @@ void gpus_mark(bool start, bool may_share_tick) {
         bind_current();
     EACH_GPU(gpu) {
         attach(gpu);
-        if (gpu->units.clock)
-            units_mark(&gpu->units, state.captures, may_share_tick);
+        if (attached(gpu))
+            launches_mark(&gpu->launches, state.captures, may_share_tick);
     }
     if (plan.pausing && start && !state.captures)
         offer_pause();
@@ -223,7 +230,7 @@ void gpus_mark(bool start, bool may_share_tick) {
 
 /* Without counters, work matters only until every context has been seen to do some. */
 void gpus_review_watching(void) {
-    bool done = !plan.dividing && !implicit_wants_launches() && !state.created_count &&
+    bool done = !plan.watching && !implicit_wants_launches() && !state.created_count &&
                 !state.uncertain && !state.captures;
     EACH_GPU(gpu) {
         done &= !gpu->context || gpu->used;
@@ -261,34 +268,36 @@ void gpus_enter(CUcontext context, const struct work *work) {
     struct gpu *gpu = !context ? NULL : work ? working_on(context) : bound_to(context);
     if (work && implicit_wants_launches())
         begin_launch(gpu, context, work);
-    if (gpu && work && work->flags & UNIT_PEER)
-        gpu->units.peers.queued = true;
     if (gpu && work && state.captures)
         journal_missed_work(NOTE_DURING_CAPTURE, ordinal(gpu));
     if (!gpu || state.captures)
         return;
-    if (work && regions.open)
+    if (work && (regions.open || plan.sampling))
         attach(gpu);
-    if (!gpu->units.clock || !plan.dividing)
-        return;
-    units_host_enters(&gpu->units, work);
-    if (work && regions.open)
-        units_work(&gpu->units, work);
+    if (attached(gpu) && plan.watching)
+        launches_enter(&gpu->launches, work);
 }
 
 void gpus_leave(CUcontext context) {
     struct gpu *gpu = context ? bound_to(context) : NULL;
-    if (gpu && gpu->units.clock)
-        units_host_leaves(&gpu->units);
+    if (gpu && attached(gpu) && !state.captures)
+        launches_leave(&gpu->launches);
     implicit_end_launch();
+}
+
+void gpus_before_graph(void) {
+    EACH_GPU(gpu) {
+        if (attached(gpu) && !state.captures)
+            launches_before_graph(&gpu->launches);
+    }
 }
 
 void gpus_capture_begins(void) {
     EACH_GPU(gpu) {
         if (regions.open)
             attach(gpu);
-        if (gpu->units.clock && !state.captures)
-            units_capture_begins(&gpu->units);
+        if (attached(gpu) && !state.captures)
+            launches_capture_begins(&gpu->launches);
     }
     state.captures++;
     hooks_watch_work(true);
@@ -298,8 +307,8 @@ void gpus_capture_ended(void) {
     if (!state.captures || --state.captures)
         return;
     EACH_GPU(gpu) {
-        if (gpu->units.clock)
-            units_capture_ended(&gpu->units);
+        if (attached(gpu))
+            launches_capture_ended(&gpu->launches);
     }
     gpus_review_watching();
 }

@@ -2,7 +2,7 @@
  * session lock. */
 #pragma once
 
-#include "units.h"
+#include "launches.h"
 #include "vendor.h"
 
 void gpus_context_created(CUcontext context);
@@ -17,6 +17,9 @@ void gpus_mark(bool start, bool may_share_tick);
 /* The program enters the driver to submit work, or with no `work` to wait for it, and leaves it. */
 void gpus_enter(CUcontext context, const struct work *work);
 void gpus_leave(CUcontext context);
+
+/* The program is about to build or upload a graph. */
+void gpus_before_graph(void);
 
 /* Stops watching launches if nothing needs them any more. */
 void gpus_review_watching(void);

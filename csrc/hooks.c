@@ -1,6 +1,7 @@
 #include "hooks.h"
 
 #include <cupti.h>
+#include <errno.h>
 
 #include "gpu.h"
 #include "implicit.h"
@@ -8,52 +9,11 @@
 #include "plan.h"
 #include "regions.h"
 #include "rivals.h"
+#include "roles.h"
 #include "session.h"
+#include "sources/cubins.h"
 #include "util.h"
 #include "vendor.h"
-
-/* Those from KERNEL on are watched only while work matters. */
-enum role {
-    NONE,
-    PROFILER_START,
-    PROFILER_STOP,
-    BEGIN_CAPTURE,
-    END_CAPTURE,
-    KERNEL,
-    KERNEL_EX,
-    GRAPH,
-    OTHER_KERNEL,
-    COPY,
-    GPU_WAIT,
-    WAIT
-};
-
-/* Matched by name, first match first, so that the variants of later CUDA releases are seen too. */
-static const struct {
-    const char *prefix;
-    enum role role;
-} rules[] = {
-    {"cuProfilerStart", PROFILER_START},
-    {"cuProfilerStop", PROFILER_STOP},
-    {"cuStreamBeginCapture", BEGIN_CAPTURE},
-    {"cuStreamBeginRecapture", BEGIN_CAPTURE},
-    {"cuStreamEndCapture", END_CAPTURE},
-    {"cuLaunchKernelEx", KERNEL_EX},
-    {"cuLaunchKernel", KERNEL},
-    {"cuLaunchCooperativeKernelMultiDevice", OTHER_KERNEL},
-    {"cuLaunchCooperativeKernel", KERNEL},
-    {"cuLaunchHostFunc", NONE},
-    {"cuLaunch", OTHER_KERNEL},
-    {"cuGraphLaunch", GRAPH},
-    {"cuMemcpy", COPY},
-    {"cuMemset", COPY},
-    {"cuStreamWaitValue", GPU_WAIT},
-    {"cuStreamBatchMemOp", GPU_WAIT},
-    {"cuWaitExternalSemaphoresAsync", GPU_WAIT},
-    {"cuCtxSynchronize", WAIT},
-    {"cuStreamSynchronize", WAIT},
-    {"cuEventSynchronize", WAIT},
-};
 
 enum { MAX_CALLBACKS = 2048, NAMED_BY_EVERY_CUPTI = CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz };
 
@@ -66,52 +26,104 @@ static atomic_int launches_under_way;
 static _Thread_local bool launching;
 
 static _Thread_local bool began_capture;
-static uint16_t
-    graph_flags; /* once work that waits for a peer is captured, any graph may hold it */
+/* Once work that waits for a peer is captured, any graph may hold it. */
+static uint16_t graph_flags;
 
-static uint64_t geometry(uint64_t x, uint64_t y, uint64_t z, uint64_t threads) {
-    return mix(x << 32 | y << 16 | z, threads);
+/* CUPTI shows modules at every launch, which takes 0.4 us, so it is asked only while that helps. */
+static int cubins_awaited;
+static _Thread_local struct {
+    struct kernel *kernel;
+    const char *symbol;
+} awaited;
+
+static struct work kernel(const CUpti_CallbackData *call, const void *function, uint64_t threads) {
+    struct work work = {.function = (uintptr_t)function,
+                        .size = threads,
+                        .flags = LAUNCH_KERNEL,
+                        .name = call->symbolName ? call->symbolName : call->functionName};
+    work.kernel = plan.watching ? kernels_find(&work) : NULL;
+    work.flags |= work.kernel && work.kernel->waits_for_peer ? LAUNCH_PEER : 0;
+    return work;
 }
 
-static struct work kernel(const CUpti_CallbackData *call, const void *function, uint64_t size) {
-    const char *const name = call->symbolName ? call->symbolName : call->functionName;
-    const bool waits = plan.counting && peers_awaited_by(name);
-    return (struct work){(uintptr_t)function, size, UNIT_KERNEL | (waits ? UNIT_PEER : 0), name};
+static bool is_cooperative(const CUlaunchConfig *config) {
+    for (unsigned i = 0; config->attrs && i < config->numAttrs; i++)
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+            return config->attrs[i].value.cooperative;
+    return false;
 }
 
-/* cuLaunchCooperativeKernel's parameters begin like cuLaunchKernel's. */
+#define THREADS(p)                                                                                 \
+    ((uint64_t)p->gridDimX * p->gridDimY * p->gridDimZ * p->blockDimX * p->blockDimY * p->blockDimZ)
+
+/* cuLaunchCooperativeKernel's parameters begin like cuLaunchKernel's, and every linear copy or
+ * fill has its length where cuMemcpy has. `stream` is left alone where it is not known. */
 static struct work describe(enum role role, const CUpti_CallbackData *call, CUstream *stream) {
-    if (role == KERNEL) {
-        const cuLaunchKernel_params *p = call->functionParams;
-        *stream = p->hStream;
-        return kernel(call, p->f,
-                      geometry(p->gridDimX, p->gridDimY, p->gridDimZ,
-                               p->blockDimX * p->blockDimY * p->blockDimZ));
-    }
-    const cuLaunchKernelEx_params *p = call->functionParams;
-    if (role == KERNEL_EX && p->config) {
-        const CUlaunchConfig *c = p->config;
-        *stream = c->hStream;
-        return kernel(call, p->f,
-                      geometry(c->gridDimX, c->gridDimY, c->gridDimZ,
-                               c->blockDimX * c->blockDimY * c->blockDimZ));
-    }
-    if (role == GRAPH) {
+    const cuLaunchKernel_params *plain = call->functionParams;
+    const cuLaunchKernelEx_params *extended = call->functionParams;
+    struct work work = {.function = (uintptr_t)call->functionName, .name = call->functionName};
+    if (role == KERNEL || role == COOPERATIVE_KERNEL) {
+        *stream = plain->hStream;
+        work = kernel(call, plain->f, THREADS(plain));
+        work.cooperative = role == COOPERATIVE_KERNEL;
+    } else if (role == KERNEL_EX && extended->config) {
+        *stream = extended->config->hStream;
+        work = kernel(call, extended->f, THREADS(extended->config));
+        work.cooperative = is_cooperative(extended->config);
+    } else if (role == GRAPH) {
         const cuGraphLaunch_params *graph = call->functionParams;
         *stream = graph->hStream;
-        return (struct work){(uintptr_t)graph->hGraph, 0, UNIT_GRAPH | graph_flags,
-                             call->functionName};
+        work.function = (uintptr_t)graph->hGraph;
+        work.flags = LAUNCH_GRAPH | graph_flags;
+    } else if (role == LINEAR_COPY) {
+        work.size = ((const cuMemcpy_params *)call->functionParams)->ByteCount;
+    } else if (role != COPY) {
+        work.flags = role == GPU_WAIT ? LAUNCH_PEER : LAUNCH_KERNEL;
     }
-    const uint16_t flags = role == COPY ? 0 : role == GPU_WAIT ? UNIT_PEER : UNIT_KERNEL;
-    return (struct work){(uintptr_t)call->functionName, 0, flags, call->functionName};
+    work.size += !work.size;
+    work.correlation = call->correlationId;
+    if (!work.kernel && plan.watching)
+        work.kernel = kernels_find(&work);
+    return work;
 }
 
-/* A captured launch runs nothing. Where we do not know the stream, the thread tells. */
-static bool captured(CUstream stream) {
-    CUstreamCaptureStatus status;
-    if (!gpus_capturing() || !stream)
+#define UNKNOWN_STREAM ((CUstream)UINTPTR_MAX)
+
+/* A captured launch runs nothing. Stream 0 can be captured only where it means the thread's own. */
+static bool captured(const CUpti_CallbackData *call, CUstream stream) {
+    if (!gpus_capturing() || stream == UNKNOWN_STREAM)
         return gpus_capturing() && began_capture;
-    return driver.StreamIsCapturing(stream, &status) || status != CU_STREAM_CAPTURE_STATUS_NONE;
+    if (!stream && !strstr(call->functionName, "_ptsz"))
+        return false;
+    CUstreamCaptureStatus status;
+    return driver.StreamIsCapturing(stream ? stream : CU_STREAM_PER_THREAD, &status) ||
+           status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static void show_modules(bool show) {
+    cupti.EnableCallback(show, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                         CUPTI_CBID_RESOURCE_MODULE_PROFILED);
+}
+
+void hooks_await_cubin(struct kernel *kernel, const char *symbol) {
+    if (!awaited.kernel && !cubins_awaited++)
+        show_modules(true);
+    awaited.kernel = kernel;
+    awaited.symbol = symbol;
+}
+
+static void stop_awaiting_cubin(void) {
+    if (awaited.kernel && !--cubins_awaited)
+        show_modules(false);
+    awaited.kernel = NULL;
+}
+
+static void on_module(const CUpti_ModuleResourceData *module) {
+    const int error = errno;
+    if (awaited.kernel && session_active && module && module->pCubin)
+        cubins_save(awaited.kernel, awaited.symbol, module->moduleId, module->pCubin,
+                    module->cubinSize);
+    errno = error;
 }
 
 static bool capture_is_over(CUresult result) {
@@ -119,37 +131,54 @@ static bool capture_is_over(CUresult result) {
            result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
 }
 
+static void on_exit_from(enum role role, const CUpti_CallbackData *call) {
+    const CUresult result = *(const CUresult *)call->functionReturnValue;
+    stop_awaiting_cubin();
+    if (role == BEGIN_CAPTURE ? result != CUDA_SUCCESS
+                              : role == END_CAPTURE && capture_is_over(result)) {
+        began_capture = false;
+        gpus_capture_ended();
+    } else if (role >= KERNEL) {
+        gpus_leave(call->context);
+    }
+}
+
+static void on_work(enum role role, const CUpti_CallbackData *call) {
+    CUstream stream = UNKNOWN_STREAM;
+    const struct work work = describe(role, call, &stream);
+    if (captured(call, stream))
+        graph_flags |= work.flags & LAUNCH_PEER;
+    else
+        gpus_enter(call->context, &work);
+    launching = plan.counting || plan.sampling || (work.flags && implicit_in_launch());
+    launches_under_way += launching;
+}
+
 static void on_call(enum role role, const CUpti_CallbackData *call) {
     if (call->callbackSite == CUPTI_API_EXIT) {
-        const CUresult result = *(const CUresult *)call->functionReturnValue;
-        if (role == BEGIN_CAPTURE ? result != CUDA_SUCCESS
-                                  : role == END_CAPTURE && capture_is_over(result))
-            gpus_capture_ended();
-        else if (role > END_CAPTURE)
-            gpus_leave(call->context);
+        on_exit_from(role, call);
     } else if (role == PROFILER_START || role == PROFILER_STOP) {
         regions_profile(role == PROFILER_START);
     } else if (role == BEGIN_CAPTURE) {
         began_capture = true;
         gpus_capture_begins();
+    } else if (role == BUILD_GRAPH) {
+        gpus_before_graph();
     } else if (role == WAIT) {
         rivals_check();
         gpus_enter(call->context, NULL);
-    } else if (role > END_CAPTURE) {
-        CUstream stream = NULL;
-        const struct work work = describe(role, call, &stream);
-        if (captured(stream))
-            graph_flags |= work.flags & UNIT_PEER;
-        else
-            gpus_enter(call->context, &work);
-        launching = plan.counting || (work.flags && implicit_in_launch());
-        launches_under_way += launching;
+    } else if (role >= KERNEL) {
+        on_work(role, call);
     }
 }
 
 static void CUPTIAPI callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                               const void *data) {
     (void)unused;
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED) {
+        on_module(((const CUpti_ResourceData *)data)->resourceDescriptor);
+        return;
+    }
     if (launching) { /* before taking the lock, whose holder may be waiting for this */
         launching = false;
         launches_under_way--;
@@ -163,13 +192,6 @@ static void CUPTIAPI callback(void *unused, CUpti_CallbackDomain domain, CUpti_C
     else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
         gpus_context_ending(((const CUpti_ResourceData *)data)->context);
     session_leave();
-}
-
-static enum role role_of(const char *name) {
-    for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
-        if (strncmp(name, rules[i].prefix, strlen(rules[i].prefix)) == 0)
-            return rules[i].role;
-    return NONE;
 }
 
 /* A CUPTI newer than the driver names calls that it then refuses, as the driver lacks them. */
@@ -256,6 +278,6 @@ void hooks_remove(void) {
     if (subscriber)
         cupti.Unsubscribe(subscriber);
     subscriber = NULL;
-    launches_under_way = graph_flags = 0;
+    launches_under_way = graph_flags = cubins_awaited = 0;
     rivals_forget();
 }

@@ -15,7 +15,7 @@
 
 #include "plan.h"
 
-enum { FORMAT = 1, BLOCK = 1 << 18, PER_BLOCK = BLOCK / sizeof(struct record) };
+enum { FORMAT = 2, BLOCK = 1 << 18, PER_BLOCK = BLOCK / sizeof(struct record) };
 
 struct header {
     char magic[8];

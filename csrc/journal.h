@@ -12,11 +12,17 @@ enum record_kind {
     RECORD_ATTACH,
     RECORD_DETACH,
     RECORD_SPAN,
-    RECORD_UNIT,
-    RECORD_COUNTERS,
+    RECORD_COUNTERS = 9,
     RECORD_VALUE,
     RECORD_NOTE,
     RECORD_VARIABLE,
+    RECORD_LAUNCH,
+    RECORD_SYMBOL,
+    RECORD_HELD,
+    RECORD_CUBIN,
+    RECORD_INSTRUCTION,
+    RECORD_BURST,
+    RECORD_TRACED,
 };
 
 enum note {
@@ -35,7 +41,7 @@ enum note {
     NOTE_UNMATCHED_POP,
     NOTE_TOO_DEEP,
     NOTE_TOO_MANY_LAUNCHES,
-    NOTE_PEER_WAIT,
+    NOTE_WAIT_IN_VAIN,
     NOTE_NOT_COMPILABLE,
     NOTE_GRAPH_SPLIT,
     NOTE_TORCH_PROFILER,
@@ -44,24 +50,33 @@ enum note {
     NOTE_OPEN_AT_FORK,
     NOTE_LONG_NAME,
     NOTE_UNKNOWN_CONTEXT,
+    NOTE_SAMPLED,
+    NOTE_MIXES_FAILED,
+    NOTE_TRACE_FAILED,
 };
 
 enum span_flag {
     SPAN_LAST = 1,
-    SPAN_LEAD = 2,
     SPAN_PAUSE = 4,
     SPAN_CAPTURE = 8,
     SPAN_LOST = 16,
-    SPAN_WAITED = 32
+    SPAN_WAITED = 32,
+    SPAN_TIMED = 64,
+    SPAN_WINDOW = 128,
+    SPAN_PATCHED = 256,
+    SPAN_TRACED = 512,
+    SPAN_SOLE = 1024
 };
-enum unit_flag {
-    UNIT_COUNTED = 1,
-    UNIT_COLD = 2,
-    UNIT_KERNEL = 4,
-    UNIT_GRAPH = 8,
-    UNIT_PEER = 16,
-    UNIT_REST = 32
+enum launch_flag {
+    LAUNCH_COUNTED = 1,
+    LAUNCH_OPENS = 2,
+    LAUNCH_KERNEL = 4,
+    LAUNCH_GRAPH = 8,
+    LAUNCH_PEER = 16,
+    LAUNCH_TIMED = 32
 };
+/* The host waited for earlier work; it did ours; the GPU may have idled because of either. */
+enum held { HELD_WAITING = 1, HELD_COUNTING, HELD_GPU };
 enum name_flag { NAME_WHOLE_RUN = 1, NAME_KERNEL = 2, NAME_FILTERED = 4 };
 
 struct record {

@@ -2,7 +2,8 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+
+#include "util.h"
 
 struct plan plan;
 
@@ -45,22 +46,29 @@ bool plan_read(const char *folder) {
         return false;
     plan = (struct plan){.cupti = plan_next("cupti", NULL),
                          .gpus = number("gpus"),
-                         .dividing = number("dividing"),
+                         .watching = number("watching"),
+                         .sampling = number("sampling"),
+                         .opcodes = number("opcodes"),
+                         .mixes = plan_next("flop_opcode", NULL),
                          .counting = number("counting"),
                          .patching = number("patching"),
                          .graph_passes = number("graph_passes"),
-                         .sampling_power = number("sampling_power"),
+
                          .pausing = number("pausing"),
                          .everything = number("everything"),
                          .budget_ppm = number("budget_ppm"),
-                         .peer_library = plan_next("peer_library", NULL),
-                         .peer_kernel = plan_next("peer_kernel", NULL),
+                         .seed = number("seed"),
+
                          .whole_run = number("whole_run"),
                          .kernels = number("kernels"),
                          .most_launches = number("most_launches"),
                          .await_profiler = number("await_profiler")};
     strcpy(plan.folder, folder);
     return true;
+}
+
+uint64_t plan_seed(uint64_t otherwise) {
+    return plan.seed ? mix(plan.seed, 0) : otherwise;
 }
 
 const char *plan_counters(const char *chip) {

@@ -9,24 +9,29 @@ enum { MAX_GPUS = 64 };
 
 extern struct plan {
     char folder[PATH_MAX];
-    const char *cupti;     /* the library to load if the program has none mapped */
-    uint64_t gpus;         /* one bit per CUDA ordinal */
-    bool dividing;         /* whether to record units of work */
-    bool counting;         /* whether any chip has counters */
-    bool patching;         /* whether any of them patches kernels */
-    uint64_t graph_passes; /* those that patch nothing on any chip, as bits */
-    bool sampling_power;   /* which counter windows would blur */
-    bool pausing;          /* whether to idle the GPU at random between regions */
-    bool everything;       /* count all work, whatever that costs */
-    int64_t budget_ppm;    /* otherwise: the share of run time that counting may take */
-    const char *peer_library, *peer_kernel; /* the first of each list */
-    bool whole_run;                         /* whether to measure a program that hits no marker */
+    const char *cupti;      /* the library to load if the program has none mapped */
+    uint64_t gpus;          /* one bit per CUDA ordinal */
+    bool watching;          /* whether to follow every launch */
+    bool sampling;          /* whether a PM sampler serves this run */
+    bool opcodes;           /* whether its flops need kernels' code and the kernel trace */
+    bool mixes;             /* whether they need counts of instructions too */
+    bool counting;          /* whether any chip has counters for windows, where it does not */
+    bool patching;          /* whether any of them patches kernels */
+    uint64_t graph_passes;  /* those that patch nothing on any chip, as bits */
+    bool pausing;           /* whether to idle the GPU at random between regions */
+    bool everything;        /* count all work, whatever that costs */
+    int64_t budget_ppm;     /* otherwise: the share of run time that counting may take */
+    uint64_t seed;          /* of the random draws, or 0 */
+    bool whole_run;         /* whether to measure a program that hits no marker */
     bool kernels;           /* whether each launch inside a marked region gets one of its own */
     uint64_t most_launches; /* that get one */
     bool await_profiler;    /* whether to record only between cudaProfilerStart and Stop */
 } plan;
 
 bool plan_read(const char *folder);
+
+/* The plan's seed, if it has one. */
+uint64_t plan_seed(uint64_t otherwise);
 
 /* A key's value after `previous`, or with NULL its first. NULL after its last. */
 const char *plan_next(const char *key, const char *previous);

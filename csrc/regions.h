@@ -4,7 +4,7 @@
 #include "names.h"
 
 extern struct regions {
-    uint64_t marks; /* markers so far. Spans and units carry it to say where they belong */
+    uint64_t marks; /* markers so far. Spans and launches carry it to say where they belong */
     uint64_t set;   /* a hash of the open regions */
     uint64_t open;  /* calls in progress that are being recorded */
     struct region *innermost; /* the open one that was opened last */

@@ -1,6 +1,7 @@
 #include "rivals.h"
 
 #include <dlfcn.h>
+#include <stdatomic.h>
 #include <stddef.h>
 
 #include "journal.h"
@@ -8,6 +9,7 @@
 enum { KINETO = 2 };
 
 static int (*profiler_type)(void); /* of the calling thread */
+static atomic_bool seen;
 static bool said;
 
 void rivals_find(void) {
@@ -18,10 +20,15 @@ void rivals_find(void) {
 
 void rivals_forget(void) {
     profiler_type = NULL;
-    said = false;
+    seen = said = false;
 }
 
 void rivals_check(void) {
     if (profiler_type && profiler_type() == KINETO)
         journal_note_once(&said, NOTE_TORCH_PROFILER, 0);
+    seen = said;
+}
+
+bool rivals_seen(void) {
+    return seen;
 }

@@ -13,6 +13,8 @@
 #include "perfctr.h"
 #include "plan.h"
 #include "regions.h"
+#include "sources/cubins.h"
+#include "sources/trace.h"
 
 atomic_bool session_active;
 
@@ -71,6 +73,9 @@ static void restart_in_child(void) {
     implicit_forget();
     clocks_forget();
     gpus_forget();
+    kernels_forget();
+    cubins_forget();
+    trace_forget();
 }
 
 __attribute__((constructor)) static void start(void) {
@@ -116,10 +121,13 @@ void perfctr_recording_end(void) {
     gpus_finish();
     gpus_forget();
     names_clear();
+    trace_forget();
     regions_forget();
     implicit_forget();
     journal_close();
     session_active = false;
     session_leave();
     hooks_remove();
+    kernels_clear();
+    cubins_clear();
 }

@@ -1,6 +1,9 @@
-/* The host clock and hashing. */
+/* The host clock, threads and hashing. */
 #pragma once
 
+#include <pthread.h>
+#include <signal.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 #include <time.h>
@@ -8,14 +11,28 @@
 #define MILLISECOND INT64_C(1000000)
 #define SECOND INT64_C(1000000000)
 
-static inline int64_t now_ns(void) {
+static inline int64_t clock_ns(clockid_t clock) {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+static inline int64_t now_ns(void) {
+    return clock_ns(CLOCK_MONOTONIC);
 }
 
 static inline void sleep_ns(int64_t duration) {
     nanosleep(&(struct timespec){.tv_nsec = duration}, NULL);
+}
+
+/* The thread takes none of the program's signals. */
+static inline bool start_thread(pthread_t *thread, void *(*function)(void *)) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const bool started = pthread_create(thread, NULL, function, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
 }
 
 /* Extends a hash by one value. The order of values matters. */

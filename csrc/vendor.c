@@ -34,13 +34,13 @@ static void load_siblings(const char *path) {
 static void *open_cupti(void) {
     char mapped[PATH_MAX];
     const char *path = mapped;
+    const bool profiling = plan.counting || plan.mixes;
     void *library = dl_iterate_phdr(find_mapped_cupti, mapped) ? dlopen(mapped, RTLD_LAZY) : NULL;
-    if (plan.cupti &&
-        (!library || (plan.counting && !dlsym(library, "cuptiRangeProfilerEnable")))) {
+    if (plan.cupti && (!library || (profiling && !dlsym(library, "cuptiRangeProfilerEnable")))) {
         path = plan.cupti;
         library = dlopen(path, RTLD_LAZY);
     }
-    if (library && plan.counting)
+    if (library && profiling)
         load_siblings(path);
     return library;
 }

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cuda.h>
+#include <cupti_activity.h>
 #include <cupti_callbacks.h>
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
+#include <cupti_sass_metrics.h>
 #include <cupti_target.h>
 #include <stdbool.h>
 
@@ -22,7 +24,6 @@
     X(EventDestroy, "_v2")                                                                         \
     X(EventElapsedTime, "")                                                                        \
     X(EventQuery, "")                                                                              \
-    X(EventSynchronize, "")                                                                        \
     X(LaunchHostFunc, "")                                                                          \
     X(StreamCreate, "")                                                                            \
     X(StreamDestroy, "_v2")                                                                        \
@@ -30,7 +31,11 @@
     X(StreamWaitEvent, "")                                                                         \
     X(ThreadExchangeStreamCaptureMode, "")
 
-#define CALLBACK_FUNCTIONS(X) X(Subscribe) X(Unsubscribe) X(EnableCallback) X(GetCallbackName)
+#define CALLBACK_FUNCTIONS(X)                                                                      \
+    X(Subscribe)                                                                                   \
+    X(Unsubscribe)                                                                                 \
+    X(EnableCallback) X(GetCallbackName) X(ActivityRegisterCallbacks) X(ActivityEnable)            \
+        X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord)
 
 #define PROFILER_FUNCTIONS(X)                                                                      \
     X(ProfilerInitialize)                                                                          \
@@ -53,7 +58,18 @@
     X(RangeProfilerPopRange)                                                                       \
     X(RangeProfilerDecodeData)                                                                     \
     X(RangeProfilerGetCounterDataInfo)                                                             \
-    X(RangeProfilerCounterDataGetRangeInfo)
+    X(RangeProfilerCounterDataGetRangeInfo)                                                        \
+    X(SassMetricsGetProperties)                                                                    \
+    X(SassMetricsSetConfig) X(SassMetricsUnsetConfig) X(SassMetricsEnable) X(SassMetricsDisable)   \
+        X(SassMetricsGetDataProperties) X(SassMetricsFlushData)
+
+/* Newer CUPTI releases write past the size we state, so parameters live in zeroed, padded room. */
+#define PARAMS(type, name, ...)                                                                    \
+    struct {                                                                                       \
+        CUpti_##type##_Params params;                                                              \
+        char padding[1024];                                                                        \
+    } name##_room = {.params = {.structSize = CUpti_##type##_Params_STRUCT_SIZE, __VA_ARGS__}};    \
+    CUpti_##type##_Params *const name = &name##_room.params
 
 #define DRIVER_FIELD(name, version) __typeof__(cu##name) *name;
 #define CUPTI_FIELD(name) __typeof__(cupti##name) *name;

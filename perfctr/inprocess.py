@@ -15,7 +15,7 @@ from perfctr.groups.library import find_groups
 from perfctr.installed import MAX_GPUS
 from perfctr.result import Result
 from perfctr.run.folder import RunFolder
-from perfctr.run.launch import polling
+from perfctr.run.launch import polling, sampling
 from perfctr.run.plan import DEFAULT_OVERHEAD, Request, make_plan
 from perfctr.run.selection import WHOLE_RUN
 
@@ -29,7 +29,7 @@ class measure:
             ...
         run.result["step"]["dram_read_bytes"].value
 
-    `groups` are as for -g, `gpus` as for -G, and `pauses` as for --pauses.
+    `groups` are as for -g, `gpus` as for -G, and `pauses` and `counting` as the options.
     `overhead` is a fraction: 0.02 is 2%.
     Entering raises PerfctrError if they cannot be measured here.
     """
@@ -40,6 +40,7 @@ class measure:
         gpus: int | Iterable[int] | None = None,
         overhead: float = DEFAULT_OVERHEAD,
         pauses: bool = False,
+        counting: str = "auto",
     ) -> None:
         lists = ([group] if isinstance(group, str | os.PathLike) else group for group in groups)
         names = [os.fspath(name) for listed in lists for name in listed]
@@ -50,7 +51,7 @@ class measure:
             raise UsageError(f"overhead={overhead} must be a fraction of run time, such as 0.02.")
         command = [sys.executable, *sys.argv]
         found = find_groups(names or ["TIME"])
-        self._request = Request(command, found, chosen, overhead=overhead, pauses=pauses)
+        self._request = Request(command, found, chosen, overhead=overhead, pauses=pauses, counting=counting)
         self._result: Result | None = None
         self._stack = ExitStack()
 
@@ -73,6 +74,7 @@ class measure:
             stack.callback(shutil.rmtree, folder.path, ignore_errors=True)
             self._plan, self._folder, self._pid = plan, folder, os.getpid()
             self._running = stack.enter_context(ExitStack())
+            self._running.enter_context(sampling(plan, folder))
             self._running.enter_context(polling(plan, folder))
             self._running.enter_context(_recording(folder))
             self._stack = stack.pop_all()

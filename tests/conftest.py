@@ -1,24 +1,13 @@
 import os
-import subprocess
 
 import pytest
-from support import PRELUDE, ROOT, TESTS, Cli, nvidia_wheel
+from fakes.build import build, variables
+from support import PRELUDE, TESTS, Cli
 
 
 @pytest.fixture(scope="session")
 def fakes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fakes")
-    flags = ["-shared", "-fPIC", "-O1", "-g", "-Wall", "-Werror", "-D_GNU_SOURCE", "-pthread"]
-    flags += ["-isystem", nvidia_wheel() / "include", "-isystem", ROOT / "csrc" / "shim"]
-    driver = [folder / "libcuda.so.1", f"-Wl,-rpath,{folder}"]
-    for source, name, *others in (
-        ("cuda.c", "libcuda.so.1"),
-        ("cupti.c", "libcupti.so.13", TESTS / "fakes/sampler.c", *driver, "-lm"),
-        ("nvml.c", "libnvidia-ml.so.1", "-lm"),
-    ):
-        target = ["-o", folder / name, f"-Wl,-soname,{name}"]
-        subprocess.run(["cc", *flags, TESTS / "fakes" / source, *target, *others], check=True)
-    return folder
+    return build(tmp_path_factory.mktemp("fakes"))
 
 
 @pytest.fixture
@@ -48,7 +37,5 @@ def host(tmp_path, environment):
 @pytest.fixture
 def fake(tmp_path, environment, fakes):
     """The command line with the fake libraries. Scripts get `gpu`, from programs/fakegpu.py."""
-    variables = dict.fromkeys(("PERFCTR_LIBCUDA", "PERFCTR_CUPTI", "PERFCTR_NVML"), str(fakes))
-    variables |= {"PERFCTR_LIBCUDA": str(fakes / "libcuda.so.1"), "FAKE_DIR": str(tmp_path)}
     environment.pop("CUDA_VISIBLE_DEVICES", None)
-    return Cli(tmp_path, environment | variables, PRELUDE + "import fakegpu as gpu\n")
+    return Cli(tmp_path, environment | variables(fakes, tmp_path), PRELUDE + "import fakegpu as gpu\n")

@@ -82,11 +82,5 @@ def mpirun(ranks):
     return ["mpirun", *(lenient if "Open MPI" in version else []), "-n", str(ranks)]
 
 
-def nvidia_wheel():
-    """The folder of NVIDIA's CUDA 13 wheels, which the `test` extra installs."""
-    folders = (Path(entry) / "nvidia" / "cu13" for entry in sys.path)
-    return next(folder for folder in folders if (folder / "include" / "cupti.h").exists())
-
-
 def covers(value, truth):
     return abs(value.value - truth) <= (value.error or 0) + 1e-9 * abs(truth)

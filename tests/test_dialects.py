@@ -7,7 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support import PERFCTR, ROOT, TESTS, compile_program, nvidia_wheel
+from fakes.build import nvidia_wheel
+from support import PERFCTR, ROOT, TESTS, compile_program
 
 
 def calls(result):

@@ -5,7 +5,8 @@ import os
 
 import pytest
 from pytest import approx
-from support import Cli, nvidia_wheel
+from fakes.build import nvidia_wheel
+from support import Cli
 
 from perfctr import installed
 from perfctr.calibration.benchmarks import PEAKS

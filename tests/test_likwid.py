@@ -4,7 +4,8 @@ import os
 import subprocess
 
 import pytest
-from support import TESTS, compile_program, nvidia_wheel
+from fakes.build import nvidia_wheel
+from support import TESTS, compile_program
 
 from perfctr import installed
 from perfctr.errors import UsageError

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 from pytest import approx
-from support import PERFCTR, TESTS, compile_program, covers, mpirun, nvidia_wheel
+from fakes.build import nvidia_wheel
+from support import PERFCTR, TESTS, compile_program, covers, mpirun
 
 import perfctr
 from perfctr.groups.evaluate import Evaluator

@@ -4,7 +4,8 @@ import shutil
 import subprocess
 
 import pytest
-from support import ROOT, TESTS, nvidia_wheel
+from fakes.build import nvidia_wheel
+from support import ROOT, TESTS
 
 SANITIZERS = ["address,undefined", "thread"]
 

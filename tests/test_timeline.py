@@ -10,7 +10,8 @@ from itertools import pairwise
 
 import pytest
 from pytest import approx
-from support import PERFCTR, nvidia_wheel
+from fakes.build import nvidia_wheel
+from support import PERFCTR
 
 import perfctr
 from perfctr.groups.library import find_groups

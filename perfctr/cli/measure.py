@@ -63,6 +63,7 @@ def _report(plan: Plan, folder: RunFolder, options: argparse.Namespace) -> int:
 def _request(options: argparse.Namespace) -> Request:
     request = Request(options.command, find_groups(options.group), options.gpus, options.replay)
     request.pauses, request.peer_kernels = options.pauses, options.peer_kernel
+    request.counting = options.counting
     if options.overhead is not None:
         request.overhead = options.overhead
     request.selection = selection(options)

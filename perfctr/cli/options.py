@@ -43,6 +43,7 @@ def _check_sampling(parser: Parser, options: argparse.Namespace) -> None:
         ("--profile-from-start", options.profile_from_start == "off"),
         ("--replay", options.replay),
         ("--overhead", options.overhead is not None),
+        ("--counting", options.counting != "auto"),
         ("--pauses", options.pauses),
         ("-a, -H, -e, -E, -i or --check-permissions", options.action),
     ):
@@ -100,6 +101,12 @@ def main_parser() -> Parser:
     add("-G", "--gpus", type=ordinals, help="CUDA ordinals (default: those the program uses)")
     _add_region_options(parser)
     add("--replay", action="store_true", help="run the program once per pass, for exact counts")
+    add(
+        "--counting",
+        choices=("auto", "continuous", "windows"),
+        default="auto",
+        help="count all work with the PM sampler, or some launches in windows (default: auto)",
+    )
     add(
         "--overhead",
         type=share,
@@ -167,6 +174,8 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
         parser.error("name a program to measure, as in `perfctr -g TIME -m ./program`")
     if options.replay and options.overhead is not None:
         parser.error("--replay counts everything, so it takes no --overhead. Leave one out")
+    if options.replay and options.counting == "continuous":
+        parser.error("--replay counts by windows, not continuously. Leave one out")
     if options.json and options.action != "check":
         parser.error("--json goes with --check-permissions. For a result, use -o FILE.json")
     if options.chip and options.action in (None, "check"):

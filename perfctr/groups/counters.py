@@ -27,3 +27,14 @@ def unit_of(counter: str) -> str:
     if counter.endswith(".sum") and "_bytes" in counter:
         return "B"
     return "%" if ".pct" in counter else ""
+
+
+def follows_the_clock(counter: str) -> bool:
+    """Whether it depends on time alone, as elapsed cycles and peaks do, and not on the work."""
+    idle_too = "cycles_elapsed" in counter or ".peak_" in counter
+    return idle_too and "_active" not in counter.rpartition(".")[2] and ".pct" not in counter
+
+
+def counts_link_traffic(counter: str) -> bool:
+    """Others can cause that, while the program has nothing on the GPU."""
+    return counter.startswith(("pcie__", "nvl"))

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfctr.errors import CannotMeasure, PerfctrError, UsageError, suggestion
-from perfctr.groups.counters import CANARY, counts_tensor_operations, patches_kernels
+from perfctr.groups.counters import (CANARY, adds_up, counts_tensor_operations, follows_the_clock, patches_kernels)
 from perfctr.groups.model import Group
+from perfctr.groups.sampler import chip_table
 from perfctr.installed import MAX_COUNTERS, MAX_PASSES
-from perfctr.nvidia.cupti import Cupti
+from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.driver import Driver, Gpu
 from perfctr.nvidia.failure import NOT_IMPLEMENTED, VendorError
 from perfctr.nvidia.libraries import Libraries
@@ -44,6 +45,8 @@ class Fit:
 
     passes: list[list[str]] | None  # None: unknown without a driver
     one_run: bool = True  # whether one configuration can hold them all
+    sampled: list[str] | None = None  # what the PM sampler reads for them, if it can
+    obstacle: str | None = None  # why it cannot
 
 
 def survey(libraries: Libraries, with_counters: bool = True) -> Survey:
@@ -147,7 +150,29 @@ class Catalog:
                 for counter, group in owners.items():
                     self._check(group, counter)
             return Fit(None if owners else [])
+        fit = self._windows(owners)
+        if owners:
+            fit.obstacle = self._sampler_obstacle(self.source, owners)
+            fit.sampled = None if fit.obstacle else chip_table(self.chip).sampled(list(owners))
+        return fit
 
+    def _sampler_obstacle(self, cupti: Cupti, owners: dict[str, Group]) -> str | None:
+        table = chip_table(self.chip)
+        for counter, group in owners.items():
+            if patches_kernels(table.source(counter)[0]):
+                return f"perfctr has no table of {self.chip}'s instructions for {group.name}"
+            if not adds_up(counter) and not follows_the_clock(counter):
+                return f"{counter} is a ratio, which cannot be shared among regions"
+        try:
+            passes = cupti.passes(self.chip, table.sampled(list(owners)), kind=SAMPLING)
+            for counter in owners if not passes else ():
+                if not cupti.passes(self.chip, [table.source(counter)[0]], kind=SAMPLING):
+                    return f"the sampler of {self.chip} has no {counter}"
+        except VendorError as failure:
+            return f"CUPTI has no sampler for {self.chip}: {failure}"
+        return None if passes == 1 else "the counters do not fit the sampler's one pass"
+
+    def _windows(self, owners: dict[str, Group]) -> Fit:
         # The patching pass comes first, so that work which runs only once gets its flop count.
         patching = [counter for counter in owners if patches_kernels(counter)]
         plain = [counter for counter in owners if counter not in patching]

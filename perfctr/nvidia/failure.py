@@ -1,6 +1,7 @@
 """A call into one of NVIDIA's libraries that went wrong."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import astuple, dataclass
 
 CUPTI_ERRORS = {
     1: "an invalid parameter",
@@ -61,6 +62,13 @@ class VendorError(Exception):
 
     def __reduce__(self) -> tuple[type, tuple[str, int, str]]:
         return VendorError, (self.call, self.code, self.detail)
+
+    def as_json(self) -> str:
+        return json.dumps(astuple(self))
+
+    @staticmethod
+    def from_json(text: str) -> "VendorError":
+        return VendorError(*json.loads(text))
 
     @property
     def from_driver(self) -> bool:

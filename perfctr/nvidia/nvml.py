@@ -91,9 +91,13 @@ class Card:
         if rates := self.ask(pynvml.nvmlDeviceGetUtilizationRates, handle):
             found["busy"] = rates.gpu
         if with_processes:
-            processes = self.ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
-            found["processes"] = None if processes is None else len(processes)
+            found["processes"] = self.processes()
         return {name: number for name, number in found.items() if number is not None}
+
+    def processes(self) -> int | None:
+        """How many have a context on the card."""
+        found = self.ask(pynvml.nvmlDeviceGetComputeRunningProcesses, self.handle)
+        return None if found is None else len(found)
 
     def power_limit(self) -> float | None:
         milliwatts = optional(pynvml.nvmlDeviceGetEnforcedPowerLimit, self.handle)

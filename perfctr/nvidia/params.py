@@ -9,19 +9,30 @@ from perfctr.nvidia.failure import NOT_IMPLEMENTED, VendorError
 PADDING = 1024  # later releases write past the size that the caller states
 
 
+class Call:
+    """Each field is a ctypes value, or a ctypes type for an output. Making one takes 40 us."""
+
+    def __init__(self, library: ctypes.CDLL, function: str, **fields: Any) -> None:
+        if not hasattr(library, function):
+            raise VendorError(function, NOT_IMPLEMENTED)
+        layout: list[tuple[str, Any]] = [("size_", ctypes.c_size_t), ("private_", ctypes.c_void_p)]
+        layout += [(k, v if isinstance(v, type) else type(v)) for k, v in fields.items()]
+        layout += [("padding_", ctypes.c_char * PADDING)]
+        kind: Any = type("Params", (ctypes.Structure,), {"_fields_": layout})
+        inputs = {name: value for name, value in fields.items() if not isinstance(value, type)}
+        self.params = kind(size_=kind.padding_.offset, **inputs)
+        self._name, self._function = function, getattr(library, function)
+        self._pointer = ctypes.byref(self.params)
+
+    def __call__(self) -> Any:
+        """Returns the filled struct."""
+        if code := self._function(self._pointer):
+            raise VendorError(self._name, code)
+        return self.params
+
+
 def call(library: ctypes.CDLL, function: str, **fields: Any) -> Any:
-    """Each field is a ctypes value, or a ctypes type for an output. Returns the filled struct."""
-    if not hasattr(library, function):
-        raise VendorError(function, NOT_IMPLEMENTED)
-    layout: list[tuple[str, Any]] = [("size_", ctypes.c_size_t), ("private_", ctypes.c_void_p)]
-    layout += [(k, v if isinstance(v, type) else type(v)) for k, v in fields.items()]
-    layout += [("padding_", ctypes.c_char * PADDING)]
-    kind: Any = type("Params", (ctypes.Structure,), {"_fields_": layout})
-    inputs = {name: value for name, value in fields.items() if not isinstance(value, type)}
-    params = kind(size_=kind.padding_.offset, **inputs)
-    if code := getattr(library, function)(ctypes.byref(params)):
-        raise VendorError(function, code)
-    return params
+    return Call(library, function, **fields)()
 
 
 def text(string: str) -> ctypes.c_char_p:

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import mmap
 import time
 from collections.abc import Iterator, Sequence
 from ctypes import c_double, c_int, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
@@ -10,14 +11,15 @@ from typing import Any
 
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.failure import VendorError
-from perfctr.nvidia.params import address, call, texts
+from perfctr.nvidia.params import Call, address, call, texts
 
-HARDWARE_BUFFER = 64 << 20
-HELD_SECONDS = 3  # samples that do not fit the image between two drains are lost
+HARDWARE_BUFFER = 128 << 20
+# Samples that do not fit the image are lost, and clearing it takes 30 us for each that would fit.
+# So it is sized for each drain, with room for those that come while it is being decoded.
+MOST_SAMPLES, HEADROOM, SPARE_SAMPLES = 6000, 1.5, 32
 BY_CYCLES, BY_TIME = 0, 1
 CYCLE_TIMED_CHIPS = ("TU", "GA100")
 CYCLES_PER_SECOND = 1.4e9  # roughly: each sample has its own timestamps
-IMAGE_FULL = 1
 
 
 @dataclass
@@ -36,6 +38,7 @@ class Sampler:
         self._host = self._object = c_void_p()
         self._offset = time.time_ns() - time.monotonic_ns()
         self._last_end: int | None = None
+        self._interval = self._drained_at = 0.0
 
     def _call(self, function: str, **fields: Any) -> Any:
         name = f"cuptiPmSampling{function}"
@@ -52,39 +55,57 @@ class Sampler:
             trigger=c_int(BY_CYCLES if by_cycles else BY_TIME),
             append=c_int(0),
         )
-        most = c_uint32(round(HELD_SECONDS / interval))
-        size = self._call("GetCounterDataSize", **self._names, most=most, size=c_size_t).size
-        self._buffer = ctypes.create_string_buffer(size)
-        self._image = {"image": address(self._buffer), "size": c_size_t(size)}
-        self._clear()
+        self._memory = mmap.mmap(-1, self._image_size(MOST_SAMPLES))  # untouched pages cost nothing
+        self._address = c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(self._memory)))
+        self._interval, self._drained_at = interval, time.monotonic()
 
-    def _clear(self) -> None:
-        self._call("CounterDataImageInitialize", **dict(reversed(self._image.items())))
+    def _image_size(self, samples: int) -> int:
+        most = c_uint32(samples)
+        return int(self._call("GetCounterDataSize", **self._names, most=most, size=c_size_t).size)
 
-    def _sample(self, index: int) -> Sample | None:
-        """The very first has no true start, and its rates are wrong."""
-        at = {**self._image, "index": c_size_t(index)}
-        times = self._call("CounterDataGetSampleInfo", **at, start=c_uint64, end=c_uint64)
-        before, self._last_end = self._last_end, times.end
-        if before is None:
-            return None
-        evaluate = "cuptiProfilerHostEvaluateToGpuValues"
-        output = address(self._values)
-        call(self._cupti.library, evaluate, host=self._host, **at, **self._names, values=output)
-        start, end = ((ns - self._offset) / 1e9 for ns in (times.start, times.end))
-        return Sample(start, end, list(self._values), times.start == before)
+    def _decode(self) -> tuple[dict[str, Any], int]:
+        """Returns the image, and how many samples it has."""
+        now = time.monotonic()
+        expected = (now - self._drained_at) / self._interval * HEADROOM + SPARE_SAMPLES
+        size = c_size_t(self._image_size(min(round(expected), MOST_SAMPLES)))
+        image, self._drained_at = {"image": self._address, "size": size}, now
+        self._call("CounterDataImageInitialize", size=size, image=self._address)
+        self._call("DecodeData", **image, why=c_int, overflow=c_uint8)
+        counts = dict.fromkeys(("total", "populated", "completed"), c_size_t)
+        name = "cuptiPmSamplingGetCounterDataInfo"
+        return image, call(self._cupti.library, name, **image, **counts).completed
 
-    def drain(self) -> list[Sample]:
-        samples: list[Sample] = []
-        while True:
-            decoded = self._call("DecodeData", **self._image, why=c_int, overflow=c_uint8)
-            counts = dict.fromkeys(("total", "populated", "completed"), c_size_t)
-            name = "cuptiPmSamplingGetCounterDataInfo"
-            completed = call(self._cupti.library, name, **self._image, **counts).completed
-            samples += filter(None, map(self._sample, range(completed)))
-            self._clear()
-            if decoded.why != IMAGE_FULL:
-                return samples
+    def _monotonic(self, start: int, end: int) -> tuple[float, float]:
+        """Samples have Unix times. If that clock steps, so does the first sample to follow it."""
+        if self._last_end is not None and start != self._last_end:
+            offset = time.time_ns() - time.monotonic_ns()
+            step = offset - self._offset
+            if abs(start - step - self._last_end) < abs(start - self._last_end) and (
+                abs(step) > end - start
+            ):
+                self._offset = offset
+        return (start - self._offset) / 1e9, (end - self._offset) / 1e9
+
+    def drain(self, keep: bool = True) -> list[Sample]:
+        """The very first sample has a false start, and some after a loss have no length."""
+        image, count = self._decode()
+        at, library = {**image, "index": c_size_t}, self._cupti.library
+        info = "cuptiPmSamplingCounterDataGetSampleInfo"
+        times = Call(library, info, object=self._object, **at, start=c_uint64, end=c_uint64)
+        name, output = "cuptiProfilerHostEvaluateToGpuValues", address(self._values)
+        evaluate = Call(library, name, host=self._host, **at, **self._names, values=output)
+        samples = []
+        for index in range(count if keep else min(count, 1)):
+            times.params.index = evaluate.params.index = index
+            start, end = times().start, times.params.end
+            if end <= start and self._last_end is not None:
+                continue
+            if keep and self._last_end is not None:
+                evaluate()
+                follows = start == self._last_end
+                samples.append(Sample(*self._monotonic(start, end), self._values[:], follows))
+            self._last_end = end
+        return samples
 
     @contextlib.contextmanager
     def running(self, index: int, interval: float) -> Iterator["Sampler"]:

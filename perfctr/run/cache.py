@@ -9,6 +9,7 @@ from pathlib import Path
 
 from perfctr import __version__
 from perfctr.groups.model import Group
+from perfctr.installed import LIBRARY
 from perfctr.nvidia.catalog import Fit, Survey, survey_and_fit
 from perfctr.nvidia.driver import Gpu
 from perfctr.nvidia.isolated import forked, isolated
@@ -23,6 +24,7 @@ def _entry(libraries: Libraries, groups: list[Group], indices: list[int] | None)
     paths = [path for path in (libraries.driver.path, libraries.cupti.path) if path]
     key = [
         __version__,
+        os.stat(LIBRARY).st_mtime_ns,
         os.readlink("/proc/self/ns/mnt"),
         [Path(path).read_text() for path in SURROUNDINGS],
         [(path, os.stat(path).st_mtime_ns) for path in paths],

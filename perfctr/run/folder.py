@@ -14,12 +14,13 @@ from pathlib import Path
 from perfctr import __version__
 from perfctr.errors import CannotMeasure, UsageError
 from perfctr.nvidia.libraries import version_text
+from perfctr.recording.mailbox import MAILBOX, Mailbox
 from perfctr.run.plan import Plan
 from perfctr.run.process import Process
 from perfctr.run.ranks import VARIABLES
 from perfctr.run.selection import Selection
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "run.json"
 POWER = "power.jsonl"
 PREFIX = "perfctr-"
@@ -42,6 +43,7 @@ class Manifest:
     seconds: float | None = None  # that the first run took
     variables: dict[str, str] = field(default_factory=dict)  # that give the launcher's own rank
     interrupted: bool = False  # the launcher was asked to end the program
+    why_windows: dict[str, str] = field(default_factory=dict)  # by chip, if that was the plan
     format: int = FORMAT
 
 
@@ -69,6 +71,7 @@ class RunFolder:
             started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
             versions={name: version for name, version in versions.items() if version},
             warnings=list(plan.warnings),
+            why_windows=plan.why_windows,
             pauses=plan.request.pauses,
             selection=plan.request.selection,
             variables={name: os.environ[name] for name in VARIABLES if name in os.environ},
@@ -92,7 +95,7 @@ class RunFolder:
     def open(cls, path: Path) -> RunFolder:
         try:
             data = json.loads((path / MANIFEST).read_bytes())
-            if data["format"] != FORMAT:
+            if data["format"] not in range(1, FORMAT + 1):
                 raise UsageError(f"{path} has format {data['format']}. Upgrade perfctr.")
             return cls(
                 path, Manifest(**{**data, "selection": Selection(**data.get("selection", {}))})
@@ -116,6 +119,10 @@ class RunFolder:
 
     def step(self, index: int) -> Path:
         return self.path / f"step-{index}"
+
+    @property
+    def mailbox(self) -> Mailbox:
+        return Mailbox(self.step(0) / MAILBOX)
 
     def journals(self, index: int) -> list[Path]:
         return sorted(self.step(index).glob("*.journal"))

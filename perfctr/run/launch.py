@@ -3,7 +3,7 @@
 import contextlib
 import os
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -41,6 +41,20 @@ def polling(plan: Plan, folder: RunFolder) -> AbstractContextManager[None]:
         raise plan.refusal(failure) from None
 
 
+@contextlib.contextmanager
+def sampling(plan: Plan, folder: RunFolder) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the program's process ID."""
+    if not (order := plan.order()):
+        yield lambda pid: None
+        return
+    from perfctr.run.sampler import Sampling
+
+    with Sampling(folder.mailbox, order, plan.libraries.cupti.path or "").running() as running:
+        if plan.request.counting == "continuous" and (failure := running.start_now()):
+            raise plan.refusal(failure)
+        yield running.follow
+
+
 def spare_the_cores() -> None:
     """Before NumPy loads, whose BLAS threads would compete with the program."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
@@ -75,8 +89,10 @@ def _run_step(
 ) -> bool:
     """Whether the next step should run."""
     environment = recording_environment(plan, folder, index, launch.environment)
-    with polling(plan, folder) if index == 0 else contextlib.nullcontext():
+    first = polling(plan, folder) if index == 0 else contextlib.nullcontext()
+    with sampling(plan, folder) as follow, first:
         process = Process(plan.request.command, environment, mask, {**stdin, **launch.redirects})
+        follow(process.pid)
         loader = threading.Thread(target=_load_analysis)
         loader.start()
         status = process.wait(timeout=launch.timeout)

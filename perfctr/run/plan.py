@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 from perfctr.errors import CannotMeasure, UsageError
 from perfctr.groups.counters import patches_kernels
 from perfctr.groups.model import POWER_NAMES, Group
+from perfctr.groups.sampler import chip_table
 from perfctr.installed import MAX_GPUS
 from perfctr.nvidia.catalog import Fit, Survey
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import Libraries, find_libraries
+from perfctr.recording.mailbox import Order, hex_digits
 from perfctr.run import ranks
 from perfctr.run.selection import Selection, spellings, tool_variables
 
@@ -19,6 +21,9 @@ if TYPE_CHECKING:  # a run that goes well starts without the code that explains 
     from perfctr.diagnose.causes import Cause
 
 DEFAULT_OVERHEAD = 0.02
+COUNTING = ("auto", "continuous", "windows")
+# Shorter samples tell short calls apart better. At this, ROOFLINE takes about half a core.
+SAMPLE_PERIOD = 250e-6
 MOST_LAUNCHES = 1_000_000  # that a process records one by one
 # Words in the symbols of kernels that wait for a peer: NCCL's, NVSHMEM's, vLLM's and DeepEP's.
 PEER_LIBRARIES = ("nccl", "nvshmem", "cross_device_reduce", "deep_ep")
@@ -34,6 +39,7 @@ class Request:
     pauses: bool = False
     selection: Selection = field(default_factory=Selection)
     peer_kernels: list[str] = field(default_factory=list)
+    counting: str = "auto"
 
     @property
     def needs_counters(self) -> bool:
@@ -50,10 +56,13 @@ class Step:
 
     passes: dict[str, list[list[str]]] = field(default_factory=dict)  # by chip
     everything: bool = False
+    sampled: dict[str, list[str]] = field(default_factory=dict)  # by chip, where that comes first
+    wanted: list[str] = field(default_factory=list)  # the counters that those are sampled for
 
     @property
     def counters(self) -> list[str]:
-        return sorted({name for chip in self.passes.values() for batch in chip for name in batch})
+        in_windows = (name for chip in self.passes.values() for batch in chip for name in batch)
+        return sorted({*in_windows, *self.wanted})
 
     @property
     def graph_passes(self) -> int:
@@ -72,6 +81,7 @@ class Plan:
     survey: Survey
     steps: list[Step]
     warnings: list[str] = field(default_factory=list)
+    why_windows: dict[str, str] = field(default_factory=dict)  # by chip
     _explained: dict[str, str] = field(default_factory=dict)
 
     def causes(self, failure: VendorError) -> "list[Cause]":
@@ -96,7 +106,17 @@ class Plan:
         passes = f"{count} counter pass{'es' if count != 1 else ''}"
         if self.request.replay:
             return f"{names}: {passes} and timing, so the program runs {count + 1} times"
-        return f"{names}: {passes}, spread over one run"
+        if not self.why_windows:
+            return f"{names}: counted continuously, in one run"
+        why = "; ".join(dict.fromkeys(self.why_windows.values()))
+        return f"{names}: {passes}, spread over one run. Counting by windows, as {why}"
+
+    def order(self) -> Order | None:
+        """For the PM sampler, if it has anything to do."""
+        sampled = self.steps[0].sampled
+        gpus = self.survey.chosen(self.request.gpus)
+        counters = {hex_digits(g.uuid): sampled[g.chip] for g in gpus if g.chip in sampled}
+        return Order(counters, SAMPLE_PERIOD) if counters else None
 
     def details(self, level: int) -> Iterator[str]:
         for name, found in (("driver", self.libraries.driver), ("CUPTI", self.libraries.cupti)):
@@ -105,18 +125,23 @@ class Plan:
         batches = [(c, b) for step in self.steps for c, own in step.passes.items() for b in own]
         for chip, batch in batches if level > 1 else ():
             yield f"a pass on {chip}: {', '.join(batch)}"
+        for chip, batch in self.steps[0].sampled.items() if level > 1 else ():
+            yield f"the sampler on {chip}: {', '.join(batch)}"
 
     def settings(self, step: Step) -> bytes:
         """The file that the C library reads: key=value entries, each ended by a zero byte."""
         selection = self.request.selection
+        tables = [chip_table(chip) for chip in step.sampled]
         entries = {
             "cupti": self.libraries.cupti.path,
             "gpus": sum(1 << index for index in set(self.request.gpus or range(MAX_GPUS))),
-            "dividing": int(self.request.needs_counters),
-            "counting": int(bool(step.counters)),
+            "sampling": int(bool(step.sampled)),
+            "opcodes": int(any(table.pipes_of(step.wanted) for table in tables)),
+            "watching": int(self.request.needs_counters),
+            "counting": int(bool(step.passes)),
             "patching": int(any(map(patches_kernels, step.counters))),
             "graph_passes": step.graph_passes,
-            "sampling_power": int(self.request.needs_sensors),
+            "seed": os.environ.get("PERFCTR_SEED"),
             "pausing": int(self.request.pauses and step is self.steps[0]),
             "everything": int(step.everything),
             "budget_ppm": round(self.request.overhead * 1e6),
@@ -126,7 +151,9 @@ class Plan:
             "await_profiler": int(selection.await_profiler),
             **{f"counters.{chip}": _spell(passes) for chip, passes in step.passes.items()},
         }
-        lists = {
+        lists: dict[str, list[str] | list[int]] = {
+            "flop_opcode": [code for table in tables for code in table.flop_opcodes(step.wanted)],
+            "tensor_opcode": [code for table in tables for code in table.tensor_opcodes()],
             "region": _for_fnmatch(selection.only),
             "exclude_region": _for_fnmatch(selection.excluded),
             "peer_library": list(PEER_LIBRARIES),
@@ -145,18 +172,38 @@ def _spell(passes: list[list[str]]) -> str:
     return ";".join("*" * any(map(patches_kernels, names)) + ",".join(names) for names in passes)
 
 
-def _steps(request: Request, fits: dict[str, Fit]) -> list[Step]:
+def _why_windows(request: Request, survey: Survey, fits: dict[str, Fit]) -> dict[str, str]:
+    """For each chip that the sampler will not serve. Raises if the request insists on it."""
+    if request.counting not in COUNTING:
+        raise UsageError(f"counting must be one of {', '.join(COUNTING)}, not {request.counting!r}.")
+    general = None
+    if request.replay or request.counting == "windows":
+        general = "--replay was asked for" if request.replay else "that was asked for"
+    elif any(gpu.mps for gpu in survey.chosen(request.gpus)):
+        general = "the sampler cannot tell the clients of MPS apart"
+    reasons = {chip: why for chip, fit in fits.items() if (why := general or fit.obstacle)}
+    for why in reasons.values() if request.counting == "continuous" else ():
+        raise CannotMeasure(f"cannot count continuously, as {why}. Leave --counting out.")
+    return reasons
+
+
+def _steps(request: Request, fits: dict[str, Fit], why_windows: dict[str, str]) -> list[Step]:
     passes = {chip: fit.passes for chip, fit in fits.items() if fit.passes}
     if request.replay:
         runs = range(max(map(len, passes.values()), default=0))
         each = ({chip: [own[run % len(own)]] for chip, own in passes.items()} for run in runs)
         return [Step(batch, everything=True) for batch in ({}, *each)]
-    if not all(fit.one_run for fit in fits.values()):
+    if not all(fits[chip].one_run for chip in why_windows):
         raise UsageError(
             "CUPTI cannot read link counters, such as those of PCIE and NVLINK, in one run with "
             "other counters. Measure them apart, or add --replay."
         )
-    return [Step(passes)]
+    sampled = {chip: f.sampled for chip, f in fits.items() if f.sampled and chip not in why_windows}
+    groups = [group.for_chip(chip) for group in request.groups for chip in sampled]
+    wanted = list(dict.fromkeys(name for group in groups for name in group.events.values()))
+    # Windows stand by in case the sampler cannot start, unless it was insisted on.
+    spare = {c: p for c, p in passes.items() if fits[c].one_run and request.counting != "continuous"}
+    return [Step(spare, sampled=sampled, wanted=wanted)]
 
 
 def _blocker(
@@ -195,7 +242,8 @@ def make_plan(request: Request, may_fork: bool = False) -> Plan:
             survey.failure = failure
     survey.require(request.gpus)
 
-    plan = Plan(request, libraries, survey, _steps(request, fits))
+    why_windows = _why_windows(request, survey, fits)
+    plan = Plan(request, libraries, survey, _steps(request, fits, why_windows), [], why_windows)
     blocker = _blocker(request, libraries, survey, bool(fits))
     if blocker and (request.needs_counters or request.needs_sensors):
         raise plan.refusal(blocker)

@@ -1,7 +1,6 @@
 /* A fake libcuda. Work queues up on a timeline that follows the real clock. */
 #include <cupti.h>
 #include <dlfcn.h>
-#include <math.h>
 #include <pthread.h>
 
 #include "fake.h"
@@ -23,27 +22,34 @@ static _Thread_local CUcontext stack[8];
 static _Thread_local int depth;
 static _Thread_local CUstreamCaptureMode capture_mode;
 static _Atomic(CUstream) capturing;
-static struct load *captured;
+static _Thread_local struct launched current; /* what the call under way launches */
+static _Atomic unsigned correlations;
+static struct graph {
+    size_t count;
+    struct launched kernels[256];
+} *captured;
 
 #define BENCHMARK ((CUfunction)4095)
 #define CURRENT stack[depth]
 #define NOW seconds_on(CLOCK_MONOTONIC)
 
 static CUresult notify(int id, const char *name, int site, const void *params, CUresult result) {
+    if (!site)
+        current.correlation = ++correlations;
     if (fake_hooks.callback)
-        fake_hooks.callback(CUPTI_CB_DOMAIN_DRIVER_API, id, name, site, CURRENT, params, &result);
+        fake_hooks.callback(CUPTI_CB_DOMAIN_DRIVER_API, id, name, site, CURRENT, params, &result,
+                            &current);
     return result;
 }
 #define ENTER(name, params) notify(CUPTI_DRIVER_TRACE_CBID_##name, #name, 0, params, 0)
 #define LEAVE(name, params, result) notify(CUPTI_DRIVER_TRACE_CBID_##name, #name, 1, params, result)
 
-static void notify_resource(int id, CUcontext context) {
+static void notify_resource(int id, CUcontext context, const struct launched *kernel) {
     if (fake_hooks.callback)
-        fake_hooks.callback(CUPTI_CB_DOMAIN_RESOURCE, id, NULL, 0, context, NULL, NULL);
+        fake_hooks.callback(CUPTI_CB_DOMAIN_RESOURCE, id, NULL, 0, context, NULL, NULL, kernel);
 }
 
-/* -1 past the last visible one. */
-static int card_of(int ordinal) {
+int fake_card_of(int ordinal) {
     const char *list = getenv("CUDA_VISIBLE_DEVICES");
     for (int i = 0; list && i < ordinal; i++)
         if (!(list = strchr(list, ',')) || !*++list)
@@ -72,7 +78,7 @@ CUresult cuDriverGetVersion(int *version) {
 
 CUresult cuDeviceGetCount(int *count) {
     MAY_FAIL;
-    for (*count = 0; card_of(*count) >= 0;)
+    for (*count = 0; fake_card_of(*count) >= 0;)
         ++*count;
     return initialised ? 0 : CUDA_ERROR_NOT_INITIALIZED;
 }
@@ -85,7 +91,7 @@ CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
 
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
     MAY_FAIL;
-    memset(uuid, 0xa0 + card_of(device), sizeof *uuid);
+    memset(uuid, 0xa0 + fake_card_of(device), sizeof *uuid);
     return 0;
 }
 
@@ -103,8 +109,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
 CUresult fake_create_context(CUcontext *context, CUdevice device) {
     *context = calloc(1, sizeof **context);
     (*context)->device = device;
-    (*context)->card = card_of(device);
-    notify_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, *context);
+    (*context)->card = fake_card_of(device);
+    notify_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, *context, NULL);
     return 0;
 }
 
@@ -121,7 +127,7 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *activ
 }
 
 CUresult cuDevicePrimaryCtxReset(CUdevice device) {
-    notify_resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, primaries[device]);
+    notify_resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, primaries[device], NULL);
     primaries[device]->destroyed = true;
     primaries[device] = NULL;
     return 0;
@@ -329,20 +335,45 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
     return 0;
 }
 
-static void execute(const struct load *load, bool from_graph) {
-    const double slowdown =
-        fake_hooks.slowdown ? fake_hooks.slowdown(CURRENT, load, from_graph) : 1;
-    pthread_mutex_lock(&lock);
-    const double now = NOW, start = CURRENT->busy_until > now ? CURRENT->busy_until : now;
-    const double end = CURRENT->busy_until = start + load->seconds * slowdown;
-    pthread_mutex_unlock(&lock);
-    FILE *file = load->watts || getenv("FAKE_LOG") ? shared_file("load", CURRENT->card, "a") : NULL;
+static void log_work(const struct logged *work) {
+    char path[4096];
+    const bool sampled = access(shared_path(path, "sampling", CURRENT->card), F_OK) == 0;
+    const bool wanted = sampled || work->load.watts || getenv("FAKE_LOG");
+    FILE *file = wanted ? shared_file("load", CURRENT->card, "a") : NULL;
     if (file) {
-        fwrite(&(struct logged){start, end, *load}, sizeof(struct logged), 1, file);
+        fwrite(work, sizeof *work, 1, file);
         fclose(file);
     }
-    if (slowdown > 1)
+}
+
+static void execute(struct launched work, bool from_graph) {
+    work.correlation = current.correlation;
+    if (work.symbol)
+        notify_resource(CUPTI_CBID_RESOURCE_MODULE_PROFILED, CURRENT, &work);
+    const double slowdown =
+        fake_hooks.slowdown ? fake_hooks.slowdown(CURRENT, &work, from_graph) : 1;
+    pthread_mutex_lock(&lock);
+    const double now = NOW, start = CURRENT->busy_until > now ? CURRENT->busy_until : now;
+    const double end = CURRENT->busy_until = start + work.load.seconds * slowdown;
+    pthread_mutex_unlock(&lock);
+    log_work(&(struct logged){start, end, work.load, getpid(), work.symbol, slowdown > 1});
+    if (fake_hooks.queued)
+        fake_hooks.queued(&work, start, end);
+    if (slowdown > 1 && !CURRENT->patching) /* a launch blocks inside a range that patches */
         fake_synchronize(CURRENT);
+}
+
+/* A kernel's handle is a small number, or the address of its symbol. Launches of one number that
+ * run other instructions are of other kernels. */
+static const char *symbol_of(CUfunction function, unsigned code) {
+    static char *_Atomic names[4096][1 << INSTRUCTIONS];
+    const size_t number = (size_t)function;
+    char *name;
+    if (number >= 4096)
+        return (const char *)function;
+    if (!names[number][code] && asprintf(&name, "kernel_%zu_%x", number, code) > 0)
+        names[number][code] = name;
+    return names[number][code];
 }
 
 /* A round of a loop takes 10 us, a pass over memory 2 ms, and an empty kernel 20 us. */
@@ -353,26 +384,32 @@ static struct load benchmark(unsigned blocks, unsigned count) {
 CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
                         unsigned by, unsigned bz, unsigned shared, CUstream stream, void **args,
                         void **extra) {
-    const cuLaunchKernel_params params = {f, gx, gy, gz, bx, by, bz, shared, stream, args, extra};
-    ENTER(cuLaunchKernel, &params);
     const struct load load = f == (CUfunction)1
                                  ? (struct load){1e-5, (double)gx * bx * *(unsigned *)args[1]}
                              : f == BENCHMARK ? benchmark(gx, *(unsigned *)args[1])
                                               : *(struct load *)args[0];
+    const unsigned code = fake_code_of(&load);
+    const CUfunction handle = (CUfunction)((size_t)f << INSTRUCTIONS | code);
+    const cuLaunchKernel_params params = {handle, gx,     gy,     gz,   bx,   by,
+                                          bz,     shared, stream, args, extra};
+    current = (struct launched){load, symbol_of(f, code), code};
+    ENTER(cuLaunchKernel, &params);
     if (stream && stream == capturing) {
-        *captured = load;
+        REQUIRE(captured->count < sizeof captured->kernels / sizeof *captured->kernels);
+        captured->kernels[captured->count++] = current;
     } else {
-        if (strstr(symbol_of(f), "ncclDev") || strstr(symbol_of(f), "waiter"))
+        if (strstr(current.symbol, "ncclDev") || strstr(current.symbol, "waiter"))
             CURRENT->holds++; /* until fake_release */
-        execute(&load, false);
+        execute(current, false);
     }
     return LEAVE(cuLaunchKernel, &params, 0);
 }
 
 CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
-    ENTER(cuMemcpyDtoD_v2, NULL);
-    execute(&(struct load){.seconds = size / 1e12, .read = size, .written = size}, true);
-    return LEAVE(cuMemcpyDtoD_v2, NULL, 0);
+    const cuMemcpyDtoD_v2_params params = {to, from, size};
+    ENTER(cuMemcpyDtoD_v2, &params);
+    execute((struct launched){{.seconds = size / 1e12, .read = size, .written = size}}, false);
+    return LEAVE(cuMemcpyDtoD_v2, &params, 0);
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
@@ -389,7 +426,7 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
     return LEAVE(cuStreamBeginCapture_v2, NULL, 0);
 }
 
-/* A graph is its last kernel, and needs no instantiation. */
+/* A graph is its kernels in order, and needs no instantiation. */
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
     ENTER(cuStreamEndCapture, NULL);
     *graph = (CUgraph)captured;
@@ -402,6 +439,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
     const cuGraphLaunch_params params = {graph, stream};
     ENTER(cuGraphLaunch, &params);
-    execute((struct load *)graph, true);
+    for (size_t i = 0; i < ((struct graph *)graph)->count; i++)
+        execute(((struct graph *)graph)->kernels[i], true);
     return LEAVE(cuGraphLaunch, &params, 0);
 }

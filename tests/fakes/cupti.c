@@ -3,7 +3,6 @@
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
-#include <math.h>
 #include <pthread.h>
 
 #include "profiler.h"
@@ -34,19 +33,32 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUpti_CallbackFunc subscriber;
 static _Atomic bool enabled[8][2048];
 
+static double on_work(CUcontext context, const struct launched *kernel, bool from_graph);
+
 static void deliver(int domain, int id, const char *name, int site, CUcontext context,
-                    const void *params, CUresult *result) {
-    const cuLaunchKernel_params *launch =
-        name && id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel ? params : NULL;
-    const CUpti_CallbackData call = {.callbackSite = site,
-                                     .symbolName = launch ? symbol_of(launch->f) : NULL,
-                                     .functionName = name,
-                                     .functionParams = params,
-                                     .functionReturnValue = result,
-                                     .context = context};
-    const CUpti_ResourceData resource = {.context = context};
-    if (subscriber && enabled[domain][id])
-        subscriber(NULL, domain, id, name ? (const void *)&call : &resource);
+                    const void *params, CUresult *result, const struct launched *kernel) {
+    if (!subscriber || !enabled[domain][id])
+        return;
+    if (name) {
+        const bool launch = id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel;
+        subscriber(NULL, domain, id,
+                   &(CUpti_CallbackData){.callbackSite = site,
+                                         .symbolName = launch ? kernel->symbol : NULL,
+                                         .correlationId = kernel->correlation,
+                                         .functionName = name,
+                                         .functionParams = params,
+                                         .functionReturnValue = result,
+                                         .context = context});
+        return;
+    }
+    char cubin[CUBIN_SIZE];
+    CUpti_ModuleResourceData module = {.pCubin = cubin};
+    if (kernel) {
+        module.moduleId = (size_t)kernel->symbol * 131 + kernel->code;
+        module.cubinSize = fake_cubin(cubin, kernel->symbol, kernel->code);
+    }
+    subscriber(NULL, domain, id,
+               &(CUpti_ResourceData){.context = context, .resourceDescriptor = &module});
 }
 
 CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc callback,
@@ -55,7 +67,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
     if (subscriber)
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     subscriber = callback;
-    fake_hooks.callback = deliver;
+    fake_hooks = (struct fake_hooks){deliver, on_work, trace_kernel};
     *handle = (CUpti_SubscriberHandle)&subscriber;
     return 0;
 }
@@ -173,9 +185,12 @@ CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetri
     for (size_t i = 0; i < p->numMetrics; i++) {
         if (!strchr(p->ppMetricNames[i], '.') || strstr(p->ppMetricNames[i], "_raed"))
             return CUPTI_ERROR_INVALID_PARAMETER;
-        if (host->type == CUPTI_PROFILER_TYPE_PM_SAMPLING && strstr(p->ppMetricNames[i], "lookup"))
+        const bool sampled = host->type == CUPTI_PROFILER_TYPE_PM_SAMPLING;
+        if (sampled &&
+            (strstr(p->ppMetricNames[i], "lookup") || strstr(p->ppMetricNames[i], "_ops_path_") ||
+             strstr(p->ppMetricNames[i], "_sass_")))
             return CUPTI_ERROR_INVALID_PARAMETER;
-        kinds |= kind_of(p->ppMetricNames[i]);
+        kinds |= sampled ? PLAIN : kind_of(p->ppMetricNames[i]);
         tensors +=
             !strstr(p->ppMetricNames[i], ".peak") &&
             (strstr(p->ppMetricNames[i], "_tensor_src_") || strstr(p->ppMetricNames[i], "imma"));
@@ -210,10 +225,33 @@ CUptiResult cuptiProfilerHostGetNumOfPasses(CUpti_Profiler_Host_GetNumOfPasses_P
 }
 
 static double value_of(const char *counter, const struct range *range) {
+    const double *const warps = range->warps;
     if (strstr(counter, ".pct") || strstr(counter, ".peak") || strstr(counter, ".per_"))
         return 50;
     if (strstr(counter, "op_fp64")) /* includes the tensor cores' instructions */
-        return range->sum.dfma + range->sum.tensor / 64;
+        return range->sum.dfma + range->sum.dadd + range->sum.tensor / 64;
+    if (strstr(counter, "op_dadd"))
+        return range->sum.dadd;
+    if (strstr(counter, "op_ffma"))
+        return range->sum.ffma;
+    if (strstr(counter, "tensor_src_bf16"))
+        return range->sum.hgmma + range->sum.hmma;
+    if (strstr(counter, "pipe_tensor_cycles"))
+        return 16 * warps[DMMA] + 4 * warps[HGMMA] + 6 * warps[HMMA];
+    if (strstr(counter, "pipe_fp64_cycles"))
+        return 2 * (warps[DFMA] + warps[DADD]);
+    if (strstr(counter, "pipe_fma"))
+        return warps[FFMA] + warps[IMAD];
+    if (strstr(counter, "thread_inst_executed_pred_on_realtime"))
+        return range->threads;
+    if (strstr(counter, "inst_executed_realtime") || strstr(counter, "sass_inst_executed.")) {
+        double all = 0;
+        for (int i = 0; i < INSTRUCTIONS; i++)
+            all += warps[i];
+        return all;
+    }
+    if (strstr(counter, "ctxsw"))
+        return range->switches;
     if (strstr(counter, "op_dfma"))
         return range->sum.dfma;
     if (strstr(counter, "tensor_src_fp64"))
@@ -243,20 +281,17 @@ cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Par
     return 0;
 }
 
-static double on_work(CUcontext context, const struct load *load, bool from_graph) {
-    double slowdown = 1;
+static double on_work(CUcontext context, const struct launched *kernel, bool from_graph) {
+    const struct load *const load = &kernel->load;
     pthread_mutex_lock(&lock);
+    double slowdown = count_instructions(context, kernel, from_graph);
     CUpti_RangeProfiler_Object *profiler = context->profiler;
     if (profiler && profiler->open && profiler->pushes <= profiler->pending->capacity) {
         struct range *range = &profiler->pending->ranges[profiler->pending->count - 1];
         const bool patched = profiler->pending->kind == PATCHED;
         profiler->saw_graph |= patched && from_graph && load->dfma;
-        if (!patched || (!from_graph && !getenv("FAKE_TRACE"))) {
-            range->sum.dfma += load->dfma;
-            range->sum.tensor += load->tensor;
-            range->sum.read += load->read;
-            range->sum.written += load->written;
-            range->launches++;
+        if (!patched || (!from_graph && kernel->symbol && !tracing && !getenv("FAKE_TRACE"))) {
+            add_work(range, load, kernel->symbol, 1);
             slowdown = patched ? 17 : 1;
         }
     }
@@ -269,7 +304,6 @@ CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params *p) {
     REQUIRE(!p->ctx->profiler);
     p->ctx->profiler = p->pRangeProfilerObject = calloc(1, sizeof *p->pRangeProfilerObject);
     p->pRangeProfilerObject->context = p->ctx;
-    fake_hooks.slowdown = on_work;
     pass_time(0.05);
     return 0;
 }

@@ -9,44 +9,79 @@
  *   FAKE_NAN, FAKE_NAN_TIME   counters and utilisation, or elapsed times, are NaN
  *   FAKE_FREE_MB   free device memory (80000)
  *   FAKE_TRACE  kernels are being traced, so that patching silently does nothing
- *   FAKE_LOG    all work is logged, and not only that which draws power
+ *   FAKE_LOG    all work is logged, even if it draws no power and no sampler runs
+ *   FAKE_LOSE   FIRST:COUNT  the sampler loses that many samples from that one with work on
+ *   FAKE_LATE_US  the sampler's timestamps are that late
  *   FAKE_SENSOR the best power sensor that NVML offers: samples, counter, instant or none
  *   FAKE_OTHERS how many other processes NVML lists
  *   FAKE_NO_GPM, FAKE_MIG   the card lacks performance monitoring, or has MIG on */
 #pragma once
 
 #include <cuda.h>
+#include <math.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
-/* A fake kernel's only argument says what it does. */
+/* A fake kernel's only argument says what it does. `tensor` is FP64 flops on the tensor cores, and
+ * `hgmma` and `hmma` are BF16 flops by those instructions. */
 struct load {
-    double seconds, dfma, tensor, read, written, watts;
+    double seconds, dfma, tensor, read, written, watts, dadd, ffma, hgmma, hmma;
 };
+
+enum instruction { DFMA, DADD, FFMA, DMMA, HGMMA, HMMA, IMAD, INSTRUCTIONS };
+
+/* Threads' instructions, or a matrix product's flops. Every kernel works out an address. */
+static inline double amount(const struct load *l, enum instruction which) {
+    const double amounts[] = {l->dfma, l->dadd, l->ffma, l->tensor, l->hgmma, l->hmma, 1};
+    return which == IMAD && l->ffma ? l->ffma / 4 : amounts[which];
+}
+
+/* Warps are full, but a handful of flops is one thread's. */
+static inline double lanes(const struct load *l) {
+    const double flops = l->dfma + l->dadd + l->ffma;
+    return flops > 0 && flops < 1 << 16 ? 1 : 32;
+}
+
+static inline double warp_instructions(const struct load *l, enum instruction which) {
+    const double each[] = {lanes(l), lanes(l), lanes(l), 1024, 4096, 4096, l->ffma ? lanes(l) : 1};
+    return amount(l, which) / each[which];
+}
+
+/* A kernel, or with no symbol a copy. Its `code` has a bit for each instruction that it runs. */
+struct launched {
+    struct load load;
+    const char *symbol;
+    unsigned code, correlation;
+};
+
+enum { CUBIN_SIZE = 8192 };
+unsigned fake_code_of(const struct load *load);
+size_t fake_cubin(char cubin[CUBIN_SIZE], const char *symbol, unsigned code);
 
 struct CUctx_st {
     int device, card, captures;  /* its ordinal, and its GPU before CUDA_VISIBLE_DEVICES */
     _Atomic int holds, releases; /* its queue stands still while they differ */
     bool destroyed, capture_broken;
     double busy_until;
-    void *profiler;
+    void *profiler, *patching;
 };
 
 extern struct fake_hooks {
     void (*callback)(int domain, int id, const char *name, int site, CUcontext context,
-                     const void *params, CUresult *result);
-    double (*slowdown)(CUcontext context, const struct load *load, bool from_graph);
+                     const void *params, CUresult *result, const struct launched *kernel);
+    double (*slowdown)(CUcontext context, const struct launched *kernel, bool from_graph);
+    void (*queued)(const struct launched *kernel, double start, double end);
 } fake_hooks;
 
 void fake_synchronize(CUcontext context);
 
-/* A kernel's handle is a small number, or the address of its symbol. */
-static inline const char *symbol_of(CUfunction function) {
-    return (size_t)function < 4096 ? "numbered" : (const char *)function;
-}
+/* The GPU of that ordinal, before CUDA_VISIBLE_DEVICES. -1 past the last visible one. */
+int fake_card_of(int ordinal);
 
 static inline double seconds_on(clockid_t clock) {
     struct timespec now;
@@ -65,16 +100,22 @@ static inline int setting(const char *name, int otherwise) {
     return getenv(name) ? atoi(getenv(name)) : otherwise;
 }
 
+static inline const char *shared_path(char path[4096], const char *name, int device) {
+    snprintf(path, 4096, "%s/%s.%d", getenv("FAKE_DIR"), name, device);
+    return path;
+}
+
 static inline FILE *shared_file(const char *name, int device, const char *mode) {
     char path[4096];
-    snprintf(path, sizeof path, "%s/%s.%d", getenv("FAKE_DIR"), name, device);
-    return fopen(path, mode);
+    return fopen(shared_path(path, name, device), mode);
 }
 
 /* What the driver logs of each piece of work, for the libraries that see the whole GPU. */
 struct logged {
     double start, end;
     struct load load;
+    int pid;
+    bool kernel, patched;
 };
 
 #define EACH_LOGGED(work, device)                                                                  \

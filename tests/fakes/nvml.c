@@ -1,6 +1,5 @@
 /* A fake libnvidia-ml. Power is that of the fake driver's kernels, in any process, or idle power.
  * NVML numbers the GPUs in the reverse of CUDA's order. */
-#include <math.h>
 #include <stdint.h>
 
 #include "fake.h"

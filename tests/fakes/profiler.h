@@ -13,7 +13,7 @@ enum { PLAIN = 1, PATCHED = 2, LINK = 4 };
 struct range {
     char name[64];
     struct load sum;
-    double launches, start, end;
+    double warps[INSTRUCTIONS], threads, launches, start, end, switches;
     int pass;
 };
 
@@ -29,6 +29,27 @@ struct image {
     if (p->structSize != CUpti_##type##_Params_STRUCT_SIZE)                                        \
         return CUPTI_ERROR_INVALID_PARAMETER;                                                      \
     memset((char *)p + p->structSize, 0xee, 64)
+
+extern _Atomic bool tracing;
+void trace_kernel(const struct launched *kernel, double start, double end);
+
+/* Returns how much that slows the kernel. */
+double count_instructions(CUcontext context, const struct launched *kernel, bool from_graph);
+
+static inline uint64_t unix_ns(double monotonic, double offset) {
+    return (uint64_t)(offset * 1e9) + (uint64_t)(monotonic * 1e9);
+}
+
+static inline void add_work(struct range *range, const struct load *load, bool kernel,
+                            double share) {
+    for (size_t i = 0; i < sizeof *load / sizeof(double); i++)
+        ((double *)&range->sum)[i] += share * ((const double *)load)[i];
+    for (int i = 0; kernel && i < INSTRUCTIONS; i++) {
+        range->warps[i] += share * warp_instructions(load, i);
+        range->threads += share * warp_instructions(load, i) * lanes(load);
+    }
+    range->launches += share;
+}
 
 static inline size_t image_size(size_t ranges) {
     return sizeof(struct image) + ranges * sizeof(struct range);

@@ -1,20 +1,30 @@
-/* The fake CUPTI's PM sampling. As on the card, the first sample has a false start, those that do
- * not fit the image are lost, and stopping drops the one under way. */
+/* The fake CUPTI's PM sampling, which sees every process's work. As on the card, the first sample
+ * has a false start, those that do not fit the image are lost, and stopping drops the one under
+ * way. Patched kernels run more instructions, and a change of process is a context switch. */
 #include <cupti_pmsampling.h>
 
 #include "profiler.h"
 
+/* Samples come this late, by when the driver has logged their work. */
+#define LAG 0.01
+#define PATCHED_INSTRUCTIONS 8
+
 struct CUpti_PmSampling_Object {
-    int device, kind;
+    int device, kind, last_pid;
     double interval, next, offset;
-    long taken;
+    long taken, with_work, read_to;
     FILE *claim;
+    size_t count;
+    struct pending {
+        struct logged work;
+        double done; /* the share that is in earlier samples */
+    } *pending;
 };
 
 CUptiResult cuptiPmSamplingEnable(CUpti_PmSampling_Enable_Params *p) {
     CHECK(PmSampling_Enable);
     p->pPmSamplingObject = calloc(1, sizeof *p->pPmSamplingObject);
-    p->pPmSamplingObject->device = p->deviceIndex;
+    p->pPmSamplingObject->device = fake_card_of(p->deviceIndex);
     return 0;
 }
 
@@ -22,6 +32,7 @@ CUptiResult cuptiPmSamplingDisable(CUpti_PmSampling_Disable_Params *p) {
     CHECK(PmSampling_Disable);
     if (p->pPmSamplingObject->claim)
         fclose(p->pPmSamplingObject->claim);
+    free(p->pPmSamplingObject->pending);
     free(p->pPmSamplingObject);
     return 0;
 }
@@ -55,7 +66,10 @@ CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params *p) {
     sampler->claim = shared_file("counters", sampler->device, "we");
     sampler->next = seconds_on(CLOCK_MONOTONIC);
     sampler->offset = seconds_on(CLOCK_REALTIME) - sampler->next;
-    return flock(fileno(sampler->claim), LOCK_EX | LOCK_NB) ? CUPTI_ERROR_HARDWARE_BUSY : 0;
+    if (flock(fileno(sampler->claim), LOCK_EX | LOCK_NB))
+        return CUPTI_ERROR_HARDWARE_BUSY;
+    fclose(shared_file("sampling", sampler->device, "w"));
+    return 0;
 }
 
 CUptiResult cuptiPmSamplingStop(CUpti_PmSampling_Stop_Params *p) {
@@ -63,27 +77,65 @@ CUptiResult cuptiPmSamplingStop(CUpti_PmSampling_Stop_Params *p) {
     return 0;
 }
 
+static void read_log(CUpti_PmSampling_Object *s) {
+    FILE *file = shared_file("load", s->device, "r");
+    if (!file)
+        return;
+    fseek(file, s->read_to, SEEK_SET);
+    for (struct logged work; fread(&work, sizeof work, 1, file); s->read_to += sizeof work) {
+        if (work.end < s->next - 10 * LAG)
+            continue;
+        s->pending = realloc(s->pending, (s->count + 1) * sizeof *s->pending);
+        s->pending[s->count++] = (struct pending){work};
+    }
+    fclose(file);
+}
+
+static struct range take_sample(CUpti_PmSampling_Object *s) {
+    struct range range = {.start = s->next - !s->taken++, .end = s->next + s->interval};
+    size_t kept = 0;
+    for (size_t i = 0; i < s->count; i++) {
+        struct pending *const p = &s->pending[i];
+        const struct logged *const work = &p->work;
+        if (work->start < range.end) {
+            const double done = fmin((range.end - work->start) / (work->end - work->start), 1);
+            struct load added = {.ffma = work->patched * PATCHED_INSTRUCTIONS * work->load.ffma};
+            add_work(&range, &work->load, work->kernel, done - p->done);
+            if (added.ffma)
+                add_work(&range, &added, true, done - p->done);
+            range.switches += s->last_pid && s->last_pid != work->pid;
+            s->last_pid = work->pid;
+            p->done = done;
+        }
+        if (p->done < 1)
+            s->pending[kept++] = *p;
+    }
+    s->count = kept;
+    return range;
+}
+
+static bool is_lost(CUpti_PmSampling_Object *s, const struct range *range) {
+    long first = 0, count = 0;
+    if (getenv("FAKE_LOSE"))
+        sscanf(getenv("FAKE_LOSE"), "%ld:%ld", &first, &count);
+    s->with_work += range->launches > 0;
+    return s->with_work >= first && s->with_work < first + count;
+}
+
 CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *p) {
     MAY_FAIL;
     CUpti_PmSampling_Object *sampler = p->pPmSamplingObject;
     struct image *image = (struct image *)p->pCounterDataImage;
-    const double now = seconds_on(CLOCK_MONOTONIC);
+    const double now = seconds_on(CLOCK_MONOTONIC) - LAG;
     image->kind = sampler->kind;
     p->decodeStopReason = CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
+    read_log(sampler);
     for (; sampler->next + sampler->interval < now; sampler->next += sampler->interval) {
-        if (image_size(image->count + 1) > p->counterDataImageSize) {
+        const struct range range = take_sample(sampler);
+        if (image_size(image->count + 1) > p->counterDataImageSize)
             p->decodeStopReason = CUPTI_PM_SAMPLING_DECODE_STOP_REASON_COUNTER_DATA_FULL;
-            continue;
-        }
-        struct range *range = &image->ranges[image->count++];
-        range->start = sampler->next - !sampler->taken++;
-        range->end = sampler->next + sampler->interval;
-        EACH_LOGGED(work, sampler->device) {
-            const double share =
-                overlap(&work, sampler->next, range->end) / (work.end - work.start);
-            range->sum.read += share * work.load.read;
-            range->sum.written += share * work.load.written;
-        }
+        else if (!is_lost(sampler, &range))
+            image->ranges[image->count++] = range;
     }
     return 0;
 }
@@ -99,8 +151,8 @@ cuptiPmSamplingCounterDataGetSampleInfo(CUpti_PmSampling_CounterData_GetSampleIn
     CHECK(PmSampling_CounterData_GetSampleInfo);
     const struct range *range =
         &((const struct image *)p->pCounterDataImage)->ranges[p->sampleIndex];
-    const uint64_t offset = p->pPmSamplingObject->offset * 1e9;
-    p->startTimestamp = offset + (uint64_t)(range->start * 1e9);
-    p->endTimestamp = offset + (uint64_t)(range->end * 1e9);
+    const double offset = p->pPmSamplingObject->offset + setting("FAKE_LATE_US", 0) * 1e-6;
+    p->startTimestamp = unix_ns(range->start, offset);
+    p->endTimestamp = unix_ns(range->end, offset);
     return 0;
 }

@@ -54,6 +54,30 @@ template <typename T> __global__ void chains(T *data, int steps, int lanes) {
         data[64 + threadIdx.x * CHAINS + i] = x[i];
 }
 
+// Two adds for every FMA, so that the opcodes alone leave its flops open.
+__global__ void mixed(double *data, int steps) {
+    double x = data[0], y = data[1];
+    const double z = data[2];
+#pragma unroll 10
+    for (int step = 0; step < steps; step++) {
+        x = fma(x, z, z);
+        y = y + z + x;
+    }
+    data[64 + threadIdx.x] = x + y;
+}
+
+// It takes a million cycles, whatever its flops.
+__global__ void paced(double *data, int steps) {
+    const long long began = clock64();
+    double x = data[0];
+    const double z = data[2];
+    for (int step = 0; step < steps; step++)
+        x = fma(x, z, z);
+    data[64 + threadIdx.x] = x;
+    while (clock64() - began < 1000000)
+        __nanosleep(2000);
+}
+
 // Every load of a warp has a two-way bank conflict.
 __global__ void conflicts(int *out, int steps) {
     __shared__ volatile int tile[64];
@@ -80,6 +104,19 @@ static Truth launch(const std::string &kernel, int steps, cudaStream_t stream) {
         const int lanes = kernel == "fma" ? 32 : 8;
         chains<<<BLOCKS, THREADS, 0, stream>>>(a, steps, lanes);
         return {2.0 * ALL * CHAINS * steps * lanes / 32};
+    }
+    if (kernel == "mixed") {
+        mixed<<<BLOCKS, THREADS, 0, stream>>>(a, steps);
+        return {ALL * (4.0 * steps + 1)};
+    }
+    if (kernel == "paced") {
+        paced<<<BLOCKS, THREADS, 0, stream>>>(a, steps);
+        return {2.0 * ALL * steps};
+    }
+    if (kernel == "copy") {
+        const size_t bytes = steps == STEPS ? N * sizeof(double) : 4096;
+        check(cudaMemcpyAsync(a, b, bytes, cudaMemcpyDeviceToDevice, stream));
+        return {0, double(bytes), double(bytes)};
     }
     if (kernel == "fma32") {
         chains<<<BLOCKS, THREADS, 0, stream>>>((float *)a, steps, 32);
@@ -112,6 +149,10 @@ static int steps_of(const std::string &layout, int call, int calls) {
         return call % 2 ? STEPS / 4 : STEPS;
     if (layout == "grow")
         return 1 + int(double(STEPS) * call / calls);
+    if (layout == "rise")
+        return call < calls / 4 ? STEPS / 9 : STEPS;
+    if (layout == "rare")
+        return random() % 10 ? 1 : STEPS;
     return layout == "random" ? 1 + random() % STEPS : STEPS;
 }
 

@@ -14,6 +14,6 @@ static inline void use_gpu(void) {
 
 /* A kernel of 10 FMAs that reads 100 bytes. */
 static inline void launch(double seconds) {
-    double load[6] = {seconds, 10, 0, 100};
+    double load[10] = {seconds, 10, 0, 100};
     cuLaunchKernel((void *)2, 1, 1, 1, 32, 1, 1, 0, NULL, (void *[]){load}, NULL);
 }

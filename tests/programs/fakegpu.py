@@ -26,13 +26,17 @@ def use_second_context():
     check(cuda.cuCtxSetCurrent(context))
 
 
-def launch(seconds=1e-4, dfma=0, tensor=0, read=0, written=0, watts=0, kernel=2, grid=1):
-    """`kernel` is a number or a symbol. One with ncclDev or waiter in it runs until `release`."""
+def launch(seconds=1e-4, dfma=0, tensor=0, read=0, written=0, watts=0, kernel=2, grid=1, *, dadd=0, ffma=0, hgmma=0, hmma=0):
+    """`kernel` is a number or a symbol. One with ncclDev or waiter in it runs until `release`.
+
+    `dfma`, `dadd` and `ffma` are threads' instructions. `tensor` is FP64 flops on the tensor cores,
+    and `hgmma` and `hmma` are BF16 flops by those instructions.
+    """
     if isinstance(kernel, str):
         kernel = ctypes.addressof(
             symbols.setdefault(kernel, ctypes.create_string_buffer(kernel.encode()))
         )
-    load = (c_double * 6)(seconds, dfma, tensor, read, written, watts)
+    load = (c_double * 10)(seconds, dfma, tensor, read, written, watts, dadd, ffma, hgmma, hmma)
     arguments = (c_void_p * 1)(ctypes.addressof(load))
     check(cuda.cuLaunchKernel(c_void_p(kernel), grid, 1, 1, 32, 1, 1, 0, STREAM, arguments, None))
 

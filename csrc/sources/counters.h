@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "vendor.h"
+#include "../vendor.h"
 
 enum { MAX_PASSES = 64 };
 
@@ -31,13 +31,9 @@ bool counters_start(struct counters *counters);
 /* Journals the values so far, and with several passes moves on to the next. */
 bool counters_stop(struct counters *counters);
 
-/* Stops, and lets go of the GPU's counters. The next start runs the first pass. */
-bool counters_release(struct counters *counters);
-bool counters_held(const struct counters *counters);
-
 /* Whether it is time to stop: no window is left, or values have waited long for the journal. */
 bool counters_full(const struct counters *counters);
 bool counters_due(const struct counters *counters);
 
-bool counters_push(struct counters *counters, uint32_t unit);
+bool counters_push(struct counters *counters, uint32_t launch);
 void counters_pop(struct counters *counters);

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "journal.h"
-#include "plan.h"
-#include "util.h"
+#include "../journal.h"
+#include "../plan.h"
+#include "../util.h"
 
 /* Past maxRangesPerPass CUPTI drops windows silently or crashes, so we count them ourselves. */
 enum { MAX_WINDOWS = 128, MIN_WINDOWS = 16, MAX_COUNTERS = 1024 };
@@ -28,14 +28,6 @@ struct counters {
     const char *names[MAX_COUNTERS];
     double values[MAX_COUNTERS];
 };
-
-/* Newer CUPTI releases write past the size we state, so parameters live in zeroed, padded room. */
-#define PARAMS(type, name, ...)                                                                    \
-    struct {                                                                                       \
-        CUpti_##type##_Params params;                                                              \
-        char padding[1024];                                                                        \
-    } name##_room = {.params = {.structSize = CUpti_##type##_Params_STRUCT_SIZE, __VA_ARGS__}};    \
-    CUpti_##type##_Params *const name = &name##_room.params
 
 #define CALL(function, params) (!c->failed && check(c, cupti.function(params), "cupti" #function))
 
@@ -139,7 +131,6 @@ static bool enable(struct counters *c) {
     const size_t fitting = MAX_WINDOWS * (size_t)MAX_IMAGE / (c->image_size + 1);
     if (fitting < MAX_WINDOWS && !size_image(c, fitting > MIN_WINDOWS ? fitting : MIN_WINDOWS))
         return false;
-    free(c->image); /* of before a release */
     if (!allocated(c, c->image = calloc(c->image_size, 1)))
         return false;
 
@@ -152,7 +143,7 @@ static bool enable(struct counters *c) {
     return clear_image(c) && CALL(RangeProfilerSetConfig, set);
 }
 
-/* A window is named after its unit. The counters of other passes than its own are NaN. */
+/* A window is named after its first launch. The counters of other passes than its own are NaN. */
 static bool journal_window(struct counters *c, size_t index) {
     PARAMS(RangeProfiler_CounterData_GetRangeInfo, info, .pCounterDataImage = c->image,
            .counterDataImageSize = c->image_size, .rangeIndex = index, .rangeDelimiter = "/");
@@ -218,27 +209,13 @@ struct counters *counters_open(int gpu, CUcontext context) {
     return NULL;
 }
 
-static CUptiResult disable(struct counters *c) {
+void counters_close(struct counters *c) {
     PARAMS(RangeProfiler_Disable, disable, .pRangeProfilerObject = c->profiler);
+    PARAMS(Profiler_Host_Deinitialize, deinitialize, .pHostObject = c->host);
     if (c->started)
         counters_stop(c);
-    const CUptiResult result = c->profiler ? cupti.RangeProfilerDisable(disable) : CUPTI_SUCCESS;
-    c->profiler = NULL;
-    c->pass = 0;
-    return result;
-}
-
-bool counters_release(struct counters *c) {
-    return check(c, disable(c), "cuptiRangeProfilerDisable");
-}
-
-bool counters_held(const struct counters *c) {
-    return c->profiler;
-}
-
-void counters_close(struct counters *c) {
-    PARAMS(Profiler_Host_Deinitialize, deinitialize, .pHostObject = c->host);
-    disable(c);
+    if (c->profiler)
+        cupti.RangeProfilerDisable(disable);
     if (c->host)
         cupti.ProfilerHostDeinitialize(deinitialize);
     free(c->image);
@@ -275,9 +252,9 @@ bool counters_due(const struct counters *c) {
     return counters_full(c) || (waited > SECOND && 4 * waited > c->first_window_at - c->opened_at);
 }
 
-bool counters_push(struct counters *c, uint32_t unit) {
+bool counters_push(struct counters *c, uint32_t launch) {
     char name[16];
-    snprintf(name, sizeof name, "%u", unit);
+    snprintf(name, sizeof name, "%u", launch);
     PARAMS(RangeProfiler_PushRange, push, .pRangeProfilerObject = c->profiler, .pRangeName = name);
     if (!c->windows++)
         c->first_window_at = now_ns();

@@ -1,0 +1,23 @@
+/* What each call of the driver means to a measurement. */
+#pragma once
+
+/* Those from KERNEL on are watched only while work matters. */
+enum role {
+    NONE,
+    PROFILER_START,
+    PROFILER_STOP,
+    BEGIN_CAPTURE,
+    END_CAPTURE,
+    BUILD_GRAPH,
+    KERNEL,
+    KERNEL_EX,
+    COOPERATIVE_KERNEL,
+    GRAPH,
+    OTHER_KERNEL,
+    LINEAR_COPY,
+    COPY,
+    GPU_WAIT,
+    WAIT
+};
+
+enum role role_of(const char *call);

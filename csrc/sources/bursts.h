@@ -1,0 +1,23 @@
+/* Chooses the bursts of launches that are traced, to learn which kernels make up a region's work.
+ * Under the session lock. */
+#pragma once
+
+#include "../track.h"
+#include "draws.h"
+#include "kernels.h"
+
+struct bursts {
+    struct draws draws;
+    struct stratum all;
+    uint32_t left;   /* launches until the next draw */
+    uint16_t number; /* of the latest burst */
+    bool on, certain;
+};
+
+void bursts_begin(struct bursts *bursts);
+
+/* Before a launch. A `novel` one is the first of its kernel or graph in these regions. */
+void bursts_launch(struct bursts *bursts, struct track *track, const struct work *work, bool novel);
+
+/* Before a launch that needs no trace. With SPAN_SOLE, its regions have had no other kernel. */
+void bursts_skip(struct track *track, uint16_t kind);

@@ -1,0 +1,54 @@
+/* The sampling rule: which launches get a counter window, and in which pass.
+ *
+ * Launches are sorted into strata. A stratum's first samples, one in each pass, are certain. Every
+ * other launch is an independent draw, whose odds go into the journal. The odds give each stratum
+ * an equal part of the budget, so that n launches in a time t are expected to cost at most
+ * share * t + allowance * ln(n). This calls nothing and reads no clock, so it can be simulated. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "../table.h"
+
+struct stratum {
+    uint64_t launches;
+    uint64_t last_launch; /* its number among all strata's */
+    uint64_t sampled;     /* the passes that need no first sample, as bits */
+    int64_t first_seen;
+    int64_t cost; /* of a window: the last one's, or a forecast */
+};
+
+struct draws {
+    double share;          /* of the run's time */
+    int64_t allowance;     /* lets a short run have samples */
+    int passes;            /* 0 until the profiler runs */
+    uint64_t timed_launch; /* this launch of each stratum is timed, and never counted; or 0 */
+    uint64_t random;       /* the seed, at first */
+    struct table strata;
+    uint64_t launches;
+    uint64_t period;        /* the most launches in which a stratum has lately recurred */
+    uint64_t pass_began;    /* at this launch */
+    int64_t spent_on_first; /* samples */
+    int64_t spent_in_pass, change_cost;
+};
+
+struct draw {
+    int pass;    /* -1: no window */
+    double odds; /* with which it was to get one */
+    bool timed;
+};
+
+/* NULL if there is no room for another. */
+struct stratum *draws_stratum(struct draws *draws, uint64_t key);
+
+/* The odds of a launch of that stratum, once it has its first samples. */
+double draws_odds(const struct draws *draws, const struct stratum *stratum, int64_t now);
+
+/* Draws for a launch. `pass` is the profiler's, and `barred` has those that cannot count it. */
+struct draw draws_next(struct draws *draws, struct stratum *stratum, uint64_t barred, int pass,
+                       int64_t now);
+
+/* Reports a window that took `cost`, after changes of pass that took `change_cost`. */
+void draws_charge(struct draws *draws, struct stratum *stratum, int pass, int64_t cost,
+                  int64_t change_cost);

@@ -1,0 +1,36 @@
+/* What is known of each kernel, graph and kind of copy that the program has launched. */
+#pragma once
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct kernel;
+
+/* One launch, as the driver's callback describes it. */
+struct work {
+    uint64_t function; /* which kernel, graph or kind of copy */
+    uint64_t size;     /* a kernel's threads or a copy's length; 1 if that is not known */
+    uint16_t flags;    /* LAUNCH_KERNEL or LAUNCH_GRAPH, and LAUNCH_PEER */
+    bool cooperative;
+    uint32_t correlation;  /* CUPTI's number for this call of the driver */
+    const char *name;      /* the kernel's symbol, or the driver call */
+    struct kernel *kernel; /* NULL unless the plan follows every launch */
+};
+
+struct kernel {
+    uint64_t key;
+    uint32_t symbol;
+    bool waits_for_peer; /* by its name */
+    /* The rest is learnt from its first launch, outside the session lock. */
+    _Atomic uint64_t cubin;            /* a hash */
+    _Atomic int64_t loaded_at;         /* host time */
+    _Atomic int64_t duration;          /* 0 until the GPU has run it */
+    atomic_bool has_flops, has_tensor; /* instructions of those kinds, by the plan's lists */
+};
+
+/* Under the session lock. The table's last resort, once it is full, has the symbol 0. */
+struct kernel *kernels_find(const struct work *work);
+
+void kernels_clear(void);
+void kernels_forget(void);

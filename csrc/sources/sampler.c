@@ -1,0 +1,40 @@
+#include "sampler.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "../plan.h"
+#include "../util.h"
+
+/* Its start takes 0.9 s, and has taken 2.6 s on a cold machine. */
+#define PATIENCE (20 * SECOND)
+
+typedef char Path[PATH_MAX + 64];
+
+static const char *path_of(Path path, const char *uuid, const char *suffix) {
+    snprintf(path, sizeof(Path), "%s/sampler/%s.%s", plan.folder, uuid, suffix);
+    return path;
+}
+
+static bool exists(const char *uuid, const char *suffix) {
+    Path path;
+    return access(path_of(path, uuid, suffix), F_OK) == 0;
+}
+
+void sampler_request(const char *uuid) {
+    Path path;
+    const int file = open(path_of(path, uuid, "wanted"), O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (file >= 0)
+        close(file);
+}
+
+bool sampler_await(const char *uuid) {
+    for (const int64_t deadline = now_ns() + PATIENCE; now_ns() < deadline; sleep_ns(MILLISECOND)) {
+        if (exists(uuid, "ready"))
+            return true;
+        if (exists(uuid, "failed") || exists("all", "failed") || !exists(uuid, "wanted"))
+            break;
+    }
+    return false;
+}

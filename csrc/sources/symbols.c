@@ -1,0 +1,34 @@
+#include "symbols.h"
+
+#include <pthread.h>
+
+#include "../journal.h"
+#include "../table.h"
+#include "../util.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table numbers;
+
+uint32_t symbols_number(const char *symbol) {
+    const uint64_t key = hash_text(symbol, strlen(symbol));
+    pthread_mutex_lock(&lock);
+    uint32_t *number = table_get(&numbers, key, sizeof *number);
+    if (number && !*number) {
+        *number = numbers.count;
+        journal_write_text((struct record){.kind = RECORD_SYMBOL, .id = *number}, symbol);
+    }
+    const uint32_t found = number ? *number : 0;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+void symbols_clear(void) {
+    pthread_mutex_lock(&lock);
+    table_clear(&numbers);
+    pthread_mutex_unlock(&lock);
+}
+
+void symbols_forget(void) {
+    pthread_mutex_init(&lock, NULL);
+    numbers = (struct table){0};
+}

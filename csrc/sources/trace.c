@@ -1,0 +1,145 @@
+#include "trace.h"
+
+#include <stdatomic.h>
+#include <stdlib.h>
+
+#include "../journal.h"
+#include "../regions.h"
+#include "../rivals.h"
+#include "../session.h"
+#include "../util.h"
+#include "../vendor.h"
+#include "symbols.h"
+
+/* CUPTI hands a buffer over once all its kernels have ended, so a small one comes sooner. */
+enum { BUFFER_SIZE = 1 << 16, REMEMBERED = 1 << 16 };
+#define FLUSH_PERIOD (200 * MILLISECOND)
+
+/* CUPTI's thread reads these. One that has been reused shows by its correlation ID. */
+static struct origin {
+    _Atomic uint32_t correlation;
+    _Atomic uint16_t burst;
+    _Atomic uint8_t gpu;
+    _Atomic uint64_t visit;
+} origins[REMEMBERED];
+
+static struct {
+    uint64_t wanted, held; /* by GPU, as bits */
+    bool running, registered, failed, flushing;
+    pthread_t flusher;
+} state;
+static atomic_bool accepting;
+
+static void CUPTIAPI provide_buffer(uint8_t **buffer, size_t *size, size_t *most_records) {
+    *buffer = malloc(BUFFER_SIZE);
+    *size = *buffer ? BUFFER_SIZE : 0;
+    *most_records = 0;
+}
+
+/* The fields that are read have kept their places in every version of the record. */
+static void journal_kernel(const CUpti_ActivityKernel9 *kernel, int64_t unix_offset) {
+    const struct origin *origin = &origins[kernel->correlationId % REMEMBERED];
+    if (origin->correlation != kernel->correlationId || !kernel->start || !kernel->name)
+        return;
+    journal_write((struct record){.kind = RECORD_TRACED,
+                                  .gpu = origin->gpu,
+                                  .flags = origin->burst,
+                                  .id = symbols_number(kernel->name),
+                                  .a = origin->visit,
+                                  .b = kernel->start - unix_offset,
+                                  .c = kernel->end - unix_offset});
+}
+
+static void CUPTIAPI read_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
+                                 size_t used) {
+    (void)context, (void)stream, (void)size;
+    const int64_t unix_offset = clock_ns(CLOCK_REALTIME) - now_ns();
+    CUpti_Activity *record = NULL;
+    while (accepting && used && cupti.ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS)
+        if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+            journal_kernel((const CUpti_ActivityKernel9 *)record, unix_offset);
+    free(buffer);
+}
+
+/* Without this, the end of a burst would wait in CUPTI for the next one. */
+static void *keep_flushing(void *unused) {
+    session_hide_thread();
+    driver.ThreadExchangeStreamCaptureMode(&(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_RELAXED});
+    for (int64_t due = now_ns() + FLUSH_PERIOD; accepting; sleep_ns(5 * MILLISECOND)) {
+        if (now_ns() > due && !rivals_seen()) {
+            cupti.ActivityFlushAll(0);
+            due = now_ns() + FLUSH_PERIOD;
+        }
+    }
+    return unused;
+}
+
+static bool check(CUptiResult result, const char *call) {
+    if (result != CUPTI_SUCCESS && !state.failed)
+        journal_note(NOTE_TRACE_FAILED, 0, result, call);
+    state.failed |= result != CUPTI_SUCCESS;
+    return result == CUPTI_SUCCESS;
+}
+
+static bool start(void) {
+    if (!state.registered) {
+        if (!check(cupti.ActivityRegisterCallbacks(provide_buffer, read_buffer),
+                   "cuptiActivityRegisterCallbacks"))
+            return false;
+        state.registered = accepting = true;
+        state.flushing = start_thread(&state.flusher, keep_flushing);
+    }
+    return check(cupti.ActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),
+                 "cuptiActivityEnable");
+}
+
+/* torch.profiler takes CUPTI's buffers over for good. */
+static void update(void) {
+    const bool on = state.wanted && !state.held && !state.failed && !rivals_seen();
+    if (on && !state.running)
+        state.running = start();
+    else if (!on && state.running)
+        state.running = !check(cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),
+                               "cuptiActivityDisable");
+}
+
+static void set_bit(uint64_t *bits, int gpu, bool on) {
+    *bits = (*bits & ~(UINT64_C(1) << gpu)) | (uint64_t)on << gpu;
+    update();
+}
+
+void trace_want(int gpu, bool on) {
+    set_bit(&state.wanted, gpu, on);
+}
+
+void trace_hold_off(int gpu, bool held) {
+    set_bit(&state.held, gpu, held);
+}
+
+bool trace_running(void) {
+    return state.running;
+}
+
+void trace_launch(uint32_t correlation, int gpu, uint16_t burst) {
+    struct origin *origin = &origins[correlation % REMEMBERED];
+    origin->gpu = gpu;
+    origin->burst = burst;
+    origin->visit = regions.marks;
+    origin->correlation = correlation;
+}
+
+void trace_finish(bool idle) {
+    if (state.registered && idle && !rivals_seen())
+        cupti.ActivityFlushAll(state.wanted ? 0 : CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    if (state.wanted) /* by another GPU */
+        return;
+    accepting = false;
+    if (state.flushing)
+        pthread_join(state.flusher, NULL);
+    state.registered = state.flushing = false;
+}
+
+void trace_forget(void) {
+    accepting = false;
+    memset(&state, 0, sizeof state);
+}

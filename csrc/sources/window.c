@@ -1,0 +1,175 @@
+#include "window.h"
+
+#include "../hooks.h"
+#include "../plan.h"
+#include "../regions.h"
+#include "../session.h"
+#include "../util.h"
+#include "trace.h"
+
+/* How long the GPU may make no progress. --replay is there to count everything. */
+#define PATIENCE (plan.everything ? 60 * SECOND : SECOND)
+#define PEER_PATIENCE SECOND
+#define GLANCE MILLISECOND
+enum { MOST_MISSES = 7 };
+
+/* Shorter host work is a launch's own cost. After that many launches the queue is full again. */
+#define SMALL_GAP (MILLISECOND / 10)
+enum { LAUNCHES_TO_REFILL = 200 };
+
+int window_pass(const struct window *w) {
+    return w->counters ? counters_pass(w->counters) : 0;
+}
+
+static void journal_held(const struct track *track, int64_t length, enum held why) {
+    journal_write((struct record){
+        .kind = RECORD_HELD, .gpu = track->gpu, .flags = why, .a = regions.marks, .b = length});
+}
+
+void window_held_host(const struct track *track, int64_t began, enum held why) {
+    journal_held(track, now_ns() - began, why);
+}
+
+/* After each wait in vain, the next ones are brief for twice as long. */
+static bool wait_for_gpu(struct window *w, struct track *track, bool firmly) {
+    const bool patient = firmly || now_ns() >= w->patient_from;
+    const int64_t patience = !patient ? GLANCE : track->saw_peer ? PEER_PATIENCE : PATIENCE;
+    const int64_t began = now_ns();
+    const bool idle = clock_reaches(track->clock, clock_ticks(track->clock), patience);
+    w->failed |= !clock_last_event(track->clock);
+    w->lead += now_ns() - began;
+    w->launches_since = 0;
+    window_held_host(track, began, track->flags & SPAN_PATCHED ? HELD_COUNTING : HELD_WAITING);
+    if (!idle && patient && !w->failed) {
+        journal_note(NOTE_WAIT_IN_VAIN, track->gpu, patience / MILLISECOND, "");
+        w->misses += w->misses < MOST_MISSES;
+        w->patient_from = now_ns() + (SECOND << w->misses);
+    }
+    return idle && !w->failed;
+}
+
+bool window_drain(struct window *w, struct track *track) {
+    hooks_await_launches();
+    track_cut(track, 0);
+    return wait_for_gpu(w, track, false);
+}
+
+static bool take_counters(struct window *w, const struct track *track) {
+    if (w->counters)
+        return true;
+    w->counters = counters_open(track->gpu, track->context);
+    const bool started = w->counters && counters_start(w->counters);
+    session_drain_at_exit();
+    return started;
+}
+
+static bool reach_pass(struct window *w, int pass) {
+    const int64_t began = now_ns();
+    while (window_pass(w) != pass || counters_full(w->counters)) {
+        if (!counters_start(w->counters) || !counters_stop(w->counters))
+            return false;
+        w->change_cost = now_ns() - began;
+    }
+    return counters_start(w->counters);
+}
+
+/* Runs inside a launch call, so the context is current. */
+static bool push_range(struct window *w, const struct track *track, int pass) {
+    if (!take_counters(w, track) || !reach_pass(w, pass))
+        return false;
+    w->opened_at = now_ns();
+    return counters_push(w->counters, track->recorded + 1);
+}
+
+/* Patched kernels count nothing while they are traced. */
+static bool begin_instructions(struct window *w, const struct track *track) {
+    w->opened_at = now_ns();
+    trace_hold_off(track->gpu, true);
+    const bool begun = instructions_begin(&w->instructions);
+    trace_hold_off(track->gpu, begun);
+    return begun;
+}
+
+bool window_open(struct window *w, struct track *track, int pass) {
+    const int64_t began = now_ns();
+    w->change_cost = 0;
+    w->open = track->sampled ? begin_instructions(w, track) : push_range(w, track, pass);
+    w->failed = !w->open;
+    track_cut(track, SPAN_PAUSE);
+    window_held_host(track, began, HELD_COUNTING);
+    if (!w->open)
+        return false;
+    const bool patched = track->sampled || counters_patching(w->counters) >> pass & 1;
+    track->flags = SPAN_WINDOW | (patched ? SPAN_PATCHED : 0);
+    track->subject = track->recorded + 1;
+    w->cost = now_ns() - w->opened_at;
+    return true;
+}
+
+static bool enter_context(struct window *w, const struct track *track) {
+    const CUresult result = driver.CtxPushCurrent(track->context);
+    if (result != CUDA_SUCCESS && w->counters)
+        counters_fail(w->counters, result, "cuCtxPushCurrent");
+    return result == CUDA_SUCCESS;
+}
+
+static void end_counting(struct window *w, const struct track *track) {
+    const bool entered = enter_context(w, track);
+    if (track->sampled) {
+        instructions_end(&w->instructions, track->subject);
+        trace_hold_off(track->gpu, false);
+        w->failed |= w->instructions.failed;
+    } else {
+        counters_pop(w->counters);
+    }
+    if (entered)
+        driver.CtxPopCurrent(&(CUcontext){NULL});
+}
+
+bool window_close(struct window *w, struct track *track, bool firmly) {
+    hooks_await_launches();
+    track_cut(track, 0);
+    if (!wait_for_gpu(w, track, firmly) && !firmly && !w->failed)
+        return false;
+    const int64_t done = now_ns();
+    end_counting(w, track);
+    w->cost = track->flags & SPAN_PATCHED ? now_ns() - w->opened_at : w->cost + now_ns() - done;
+    w->open = false;
+    track->flags = 0;
+    track_cut(track, SPAN_PAUSE);
+    window_held_host(track, done, HELD_COUNTING);
+    return true;
+}
+
+void window_save(struct window *w, struct track *track) {
+    if (!w->counters || !counters_due(w->counters) || !window_drain(w, track))
+        return;
+    const int64_t began = now_ns();
+    w->failed = !counters_stop(w->counters);
+    track_cut(track, SPAN_PAUSE);
+    window_held_host(track, began, HELD_COUNTING);
+}
+
+/* The GPU would have covered the host's work with queued work, had its queue not been emptied. */
+void window_host_arrives(struct window *w, const struct track *track, bool to_wait) {
+    if (!w->lead)
+        return;
+    const int64_t gap = now_ns() - w->host_since;
+    const int64_t lost = gap < SMALL_GAP ? 0 : gap < w->lead ? gap : w->lead;
+    if (lost)
+        journal_held(track, lost, HELD_GPU);
+    w->lead = to_wait || ++w->launches_since > LAUNCHES_TO_REFILL ? 0 : w->lead - lost;
+}
+
+void window_host_returns(struct window *w) {
+    if (w->lead)
+        w->host_since = now_ns();
+}
+
+void window_shut_down(struct window *w, const struct track *track) {
+    instructions_close(&w->instructions);
+    if (w->counters && enter_context(w, track)) {
+        counters_close(w->counters);
+        driver.CtxPopCurrent(&(CUcontext){NULL});
+    }
+}

@@ -1,0 +1,1 @@
+"""Turns counter samples and windows into each region's counts."""

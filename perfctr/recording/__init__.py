@@ -1,0 +1,1 @@
+"""The streams of a run folder: writing and reading."""

@@ -1,0 +1,91 @@
+"""The `sampler` folder of a run, where the program, the PM sampler and the launcher meet.
+
+docs/formats.md lists its files. Runs that share a GPU find each other's by their names.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+MAILBOX = "sampler"
+LEADING_COLUMNS = 3  # a sample's start and end in seconds, and the processes that NVML lists
+
+
+@dataclass
+class Order:
+    """What a run wants of the sampler. GPUs go by their UUID's 32 hex digits."""
+
+    counters: dict[str, list[str]]  # by GPU
+    period: float
+    pids: list[int] = field(default_factory=list)  # it is void once all of these have ended
+
+
+def hex_digits(uuid: str) -> str:
+    return uuid.removeprefix("GPU-").replace("-", "")
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    draft = path.with_name(f"{path.name}.{os.getpid()}")
+    draft.write_bytes(data)
+    draft.replace(path)
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    except OSError:
+        return False
+
+
+@dataclass(frozen=True)
+class Mailbox:
+    path: Path
+
+    def post(self, order: Order) -> None:
+        self.path.mkdir(exist_ok=True)
+        write_whole(self.path / "order.json", json.dumps(asdict(order)).encode())
+
+    def order(self) -> Order | None:
+        try:
+            return Order(**json.loads((self.path / "order.json").read_bytes()))
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def has(self, gpu: str, state: str) -> bool:
+        return os.path.exists(self.path / f"{gpu}.{state}")
+
+    def set(self, gpu: str, state: str, text: str = "") -> None:
+        with contextlib.suppress(OSError):  # the folder has gone, or the disk is full
+            write_whole(self.path / f"{gpu}.{state}", text.encode())
+
+    def failure(self, gpu: str) -> str | None:
+        for name in (gpu, "all"):
+            with contextlib.suppress(OSError):
+                return (self.path / f"{name}.failed").read_text()
+        return None
+
+    def is_open(self) -> bool:
+        order = self.order()
+        return bool(order and not self.has("all", "ended") and any(map(_is_running, order.pids)))
+
+    def sample_files(self, gpu: str) -> list[Path]:
+        """In order of time."""
+        return sorted(self.path.glob(f"{gpu}.*.samples"))
+
+    def sample_file(self, gpu: str, start: float) -> Path:
+        return self.path / f"{gpu}.{round(start * 1e6):020}.samples"
+
+    def neighbours(self, gpu: str | None = None) -> list[Mailbox]:
+        """Those of this user's runs, this one among them; with a GPU, of those that use it."""
+        found = []
+        step, run = self.path.parent, self.path.parent.parent
+        sign = f"{gpu}.wanted" if gpu else "order.json"
+        for path in run.parent.glob(f"perfctr-*/{step.name}/{MAILBOX}/{sign}"):
+            with contextlib.suppress(OSError):
+                if path.parents[2].lstat().st_uid == os.geteuid():
+                    found.append(Mailbox(path.parent))
+        return found

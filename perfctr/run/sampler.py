@@ -1,0 +1,98 @@
+"""Starts the PM sampler and the fold beside a program, and ends them after it."""
+
+import contextlib
+import os
+import select
+import struct
+import subprocess
+import threading
+import time
+from collections.abc import Iterator
+
+from perfctr.nvidia.failure import VendorError
+from perfctr.nvidia.isolated import python_command
+from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, Order
+
+GLANCE = 0.005
+START_PATIENCE = 20.0  # as in csrc/sources/sampler.c
+END_PATIENCE = 3.0
+
+
+class Sampling:
+    def __init__(self, box: Mailbox, order: Order, cupti: str) -> None:
+        self._box, self._order = box, order
+        self._environment = {**os.environ, "PERFCTR_CUPTI": cupti, "OPENBLAS_NUM_THREADS": "1"}
+
+    def follow(self, pid: int) -> None:
+        """Sampling goes on while that process lives, even if the launcher is killed."""
+        self._order.pids.append(pid)
+        with contextlib.suppress(OSError):
+            self._box.post(self._order)
+
+    def _spawn(self, module: str) -> "subprocess.Popen[bytes]":
+        """In its own session, so that signals for the program's group leave it alone."""
+        return subprocess.Popen(
+            [*python_command(module, "main"), str(self._box.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=self._environment,
+            start_new_session=True,
+        )
+
+    def _report_death(self, sampler: "subprocess.Popen[bytes]") -> None:
+        """The program must not wait for a sampler that has crashed."""
+        if status := sampler.wait():
+            failure = VendorError("the sampler", detail=f"it ended with status {status}")
+            self._box.set("all", "failed", failure.as_json())
+
+    def start_now(self) -> VendorError | None:
+        """Has the first GPU sampled before the program asks. Returns what stood in the way."""
+        gpu, deadline = next(iter(self._order.counters)), time.monotonic() + START_PATIENCE
+        self._box.set(gpu, "wanted")
+        while not self._box.has(gpu, "ready"):
+            if failure := self._box.failure(gpu):
+                return VendorError.from_json(failure)
+            if time.monotonic() > deadline:
+                return VendorError("the sampler", detail="no sample came")
+            time.sleep(GLANCE)
+        return None
+
+    def _has_reached(self, gpu: str, moment: float) -> bool:
+        if not self._box.has(gpu, "ready") or self._box.failure(gpu):
+            return True
+        size = 8 * (LEADING_COLUMNS + len(self._order.counters[gpu]))
+        with contextlib.suppress(OSError, IndexError, struct.error):
+            with self._box.sample_files(gpu)[-1].open("rb") as file:
+                file.seek((file.seek(0, os.SEEK_END) // size - 1) * size)
+                return bool(struct.unpack("2d", file.read(16))[1] > moment)
+        return False
+
+    def _await_last_samples(self) -> None:
+        ended = time.monotonic()
+        while time.monotonic() < ended + END_PATIENCE and not all(
+            self._has_reached(gpu, ended) for gpu in self._order.counters
+        ):
+            time.sleep(GLANCE)
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator["Sampling"]:
+        self.follow(os.getpid())
+        sampler = self._spawn("perfctr.sources.counters")
+        threading.Thread(target=self._report_death, args=(sampler,), daemon=True).start()
+        with self._spawn("perfctr.analysis.counters.background") as fold:
+            try:
+                yield self
+                self._await_last_samples()
+            finally:
+                fold.kill()
+                self._box.set("all", "ended")
+                if not any(self._box.has(gpu, "wanted") for gpu in self._order.counters):
+                    self._stop_unless_shared(sampler)
+                with sampler.stdout or contextlib.nullcontext():
+                    select.select([sampler.stdout], [], [], END_PATIENCE)
+
+    def _stop_unless_shared(self, sampler: "subprocess.Popen[bytes]") -> None:
+        """A program that never used a GPU does not wait for the sampler to finish starting."""
+        if self._box.neighbours() == [self._box]:
+            sampler.kill()

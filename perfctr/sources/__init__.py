@@ -1,0 +1,1 @@
+"""Each module records one thing beside the program."""

@@ -1,0 +1,89 @@
+/* The fake CUPTI's SASS metrics. They need no hardware counter, count nothing while kernels are
+ * traced, and a graph that is launched under them crashes. */
+#include <cupti_sass_metrics.h>
+
+#include "profiler.h"
+
+enum { WARPS = 11, THREADS = 22, MOST = 4096, SLOWDOWN = 25 };
+
+struct patching {
+    size_t count;
+    struct {
+        const char *symbol;
+        uint32_t offset;
+        uint64_t metric, value;
+    } records[MOST];
+};
+
+static _Atomic bool configured[16];
+
+double count_instructions(CUcontext context, const struct launched *kernel, bool from_graph) {
+    struct patching *p = context->patching;
+    if (!p || !kernel->symbol)
+        return 1;
+    REQUIRE(!from_graph);
+    if (tracing || getenv("FAKE_TRACE"))
+        return 1;
+    for (int i = 0, offset = 0; i < INSTRUCTIONS && p->count + 2 <= MOST; i++) {
+        if (!(kernel->code >> i & 1))
+            continue;
+        const double warps = warp_instructions(&kernel->load, i);
+        p->records[p->count++] =
+            (__typeof__(*p->records)){kernel->symbol, offset, WARPS, round(warps)};
+        p->records[p->count++] = (__typeof__(*p->records)){kernel->symbol, offset, THREADS,
+                                                           round(warps * lanes(&kernel->load))};
+        offset += 16;
+    }
+    return SLOWDOWN;
+}
+
+CUptiResult cuptiSassMetricsGetProperties(CUpti_SassMetrics_GetProperties_Params *p) {
+    CHECK(SassMetrics_GetProperties);
+    p->metric.metricId = strstr(p->pMetricName, "thread") ? THREADS : WARPS;
+    return 0;
+}
+
+CUptiResult cuptiSassMetricsSetConfig(CUpti_SassMetricsSetConfig_Params *p) {
+    CHECK(SassMetricsSetConfig);
+    return __atomic_exchange_n(&configured[p->deviceIndex], true, __ATOMIC_SEQ_CST)
+               ? CUPTI_ERROR_INVALID_OPERATION
+               : 0;
+}
+
+CUptiResult cuptiSassMetricsUnsetConfig(CUpti_SassMetricsUnsetConfig_Params *p) {
+    CHECK(SassMetricsUnsetConfig);
+    configured[p->deviceIndex] = false;
+    return 0;
+}
+
+CUptiResult cuptiSassMetricsEnable(CUpti_SassMetricsEnable_Params *p) {
+    CHECK(SassMetricsEnable);
+    REQUIRE(configured[p->ctx->device] && !p->ctx->patching && p->enableLazyPatching);
+    p->ctx->patching = calloc(1, sizeof(struct patching));
+    return 0;
+}
+
+CUptiResult cuptiSassMetricsDisable(CUpti_SassMetricsDisable_Params *p) {
+    free(__atomic_exchange_n(&p->ctx->patching, NULL, __ATOMIC_SEQ_CST));
+    CHECK(SassMetricsDisable);
+    return 0;
+}
+
+CUptiResult cuptiSassMetricsGetDataProperties(CUpti_SassMetricsGetDataProperties_Params *p) {
+    CHECK(SassMetricsGetDataProperties);
+    p->numOfPatchedInstructionRecords = ((struct patching *)p->ctx->patching)->count;
+    p->numOfInstances = 1;
+    return 0;
+}
+
+CUptiResult cuptiSassMetricsFlushData(CUpti_SassMetricsFlushData_Params *p) {
+    MAY_FAIL; /* its stated size leaves its last field out */
+    const struct patching *patching = p->ctx->patching;
+    for (size_t i = 0; i < p->numOfPatchedInstructionRecords; i++) {
+        p->pMetricsData[i].functionName = patching->records[i].symbol;
+        p->pMetricsData[i].pcOffset = patching->records[i].offset;
+        *p->pMetricsData[i].pInstanceValues = (CUpti_SassMetrics_InstanceValue){
+            patching->records[i].metric, patching->records[i].value};
+    }
+    return 0;
+}
