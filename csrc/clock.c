@@ -12,6 +12,7 @@
 enum { RING = 8192 }; /* more than the driver queues before a launch blocks */
 #define READ_PERIOD (5 * MILLISECOND)
 #define SHORTEST_LAUNCH 1500
+#define STALE_TIME 20000
 #define PATIENCE (10 * SECOND)
 
 struct launch {
@@ -69,6 +70,16 @@ static void split_off_loading(struct tick *tick) {
     *tick->launch.duration = span->b + 1;
 }
 
+/* An event that has only just completed can still have the time of its use before. */
+static CUresult time_between(float *milliseconds, CUevent start, CUevent end) {
+    const int64_t deadline = now_ns() + STALE_TIME;
+    CUresult result;
+    do
+        result = driver.EventElapsedTime(milliseconds, start, end);
+    while (result == CUDA_SUCCESS && *milliseconds < 0 && now_ns() < deadline);
+    return result;
+}
+
 /* Elapsed times are 32-bit floats, so each is taken from the tick just before. They place a tick on
  * the host clock too, within the times at which it was seen pending and seen done. */
 static bool read_tick(struct clock *clock) {
@@ -79,9 +90,8 @@ static bool read_tick(struct clock *clock) {
     const int64_t asked = now_ns();
     float milliseconds = 0;
     const CUresult result =
-        index
-            ? driver.EventElapsedTime(&milliseconds, tick_at(clock, index - 1)->event, tick->event)
-            : driver.EventQuery(tick->event);
+        index ? time_between(&milliseconds, tick_at(clock, index - 1)->event, tick->event)
+              : driver.EventQuery(tick->event);
     if (result == CUDA_ERROR_NOT_READY) {
         tick->not_before = asked;
         return false;

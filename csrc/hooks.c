@@ -29,8 +29,7 @@ static _Thread_local bool began_capture;
 /* Once work that waits for a peer is captured, any graph may hold it. */
 static uint16_t graph_flags;
 
-/* CUPTI shows modules at every launch, which takes 0.4 us, so it is asked only while that helps. */
-static int cubins_awaited;
+/* The launch under way in this thread, if its cubins are to be saved. */
 static _Thread_local struct {
     struct kernel *kernel;
     const char *symbol;
@@ -100,22 +99,9 @@ static bool captured(const CUpti_CallbackData *call, CUstream stream) {
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-static void show_modules(bool show) {
-    cupti.EnableCallback(show, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-                         CUPTI_CBID_RESOURCE_MODULE_PROFILED);
-}
-
 void hooks_await_cubin(struct kernel *kernel, const char *symbol) {
-    if (!awaited.kernel && !cubins_awaited++)
-        show_modules(true);
     awaited.kernel = kernel;
     awaited.symbol = symbol;
-}
-
-static void stop_awaiting_cubin(void) {
-    if (awaited.kernel && !--cubins_awaited)
-        show_modules(false);
-    awaited.kernel = NULL;
 }
 
 static void on_module(const CUpti_ModuleResourceData *module) {
@@ -133,7 +119,7 @@ static bool capture_is_over(CUresult result) {
 
 static void on_exit_from(enum role role, const CUpti_CallbackData *call) {
     const CUresult result = *(const CUresult *)call->functionReturnValue;
-    stop_awaiting_cubin();
+    awaited.kernel = NULL;
     if (role == BEGIN_CAPTURE ? result != CUDA_SUCCESS
                               : role == END_CAPTURE && capture_is_over(result)) {
         began_capture = false;
@@ -222,8 +208,13 @@ static CUptiResult assign_roles(void) {
     return CUPTI_SUCCESS;
 }
 
+/* Modules are wanted only at first launches. But once that callback has been turned off, or if it
+ * is turned on late, the kernel trace and SASS metrics silently miss direct launches. */
 static CUptiResult enable_all(void) {
     CUptiResult result = enable_roles(true, PROFILER_START, WAIT);
+    if (!result && plan.opcodes)
+        result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                                      CUPTI_CBID_RESOURCE_MODULE_PROFILED);
     if (!result)
         result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                                       CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
@@ -278,6 +269,6 @@ void hooks_remove(void) {
     if (subscriber)
         cupti.Unsubscribe(subscriber);
     subscriber = NULL;
-    launches_under_way = graph_flags = cubins_awaited = 0;
+    launches_under_way = graph_flags = 0;
     rivals_forget();
 }

@@ -93,19 +93,23 @@ static void count_in_range(struct launches *l, const struct work *work) {
 }
 
 /* A kernel's first launch shows its code and its length, and so whether its mix of instructions
- * matters and what counting them will cost. A matrix product's flops follow from its opcodes. */
-static struct draw draw_mix(struct launches *l, const struct work *work, struct stratum **stratum) {
+ * matters and what counting them will cost. A matrix product's flops follow from its opcodes.
+ * The `novel` launch is always left unpatched, so that its regions have a true time for it. */
+static struct draw draw_mix(struct launches *l, const struct work *work, bool novel,
+                            struct stratum **stratum) {
     struct kernel *const kernel = work->kernel;
     const struct draw none = {.pass = -1};
     if (!plan.mixes || l->window.open || l->window.failed || work->flags != LAUNCH_KERNEL ||
-        work->cooperative || (kernel->loaded_at && !kernel->has_flops) ||
-        !(*stratum = draws_stratum(&l->draws, kernel->key)))
+        work->cooperative || (kernel->loaded_at && !kernel->has_flops))
+        return none;
+    if (novel)
+        return (struct draw){.pass = -1, .timed = true};
+    if (!kernel->has_flops || !(*stratum = draws_stratum(&l->draws, kernel->key)))
         return none;
     struct stratum *const s = *stratum;
-    if (s->launches && !s->cost) {
+    if (!s->cost) {
         s->sampled = kernel->has_tensor;
-        const bool wanted = kernel->has_flops && !s->sampled;
-        if (!kernel->duration && !(wanted && window_drain(&l->window, &l->track)))
+        if (!kernel->duration && (s->sampled || !window_drain(&l->window, &l->track)))
             return none;
         s->cost = PATCHED_SLOWDOWN * kernel->duration;
     }
@@ -135,7 +139,7 @@ static void describe_to_sampler(struct launches *l, const struct work *work) {
     if (novel && !kernel->loaded_at)
         hooks_await_cubin(kernel, work->flags & LAUNCH_KERNEL ? work->name : NULL);
     struct stratum *stratum = NULL;
-    const struct draw draw = draw_mix(l, work, &stratum);
+    const struct draw draw = draw_mix(l, work, novel, &stratum);
     const uint16_t flags = begin_chosen(l, draw, kernel, stratum);
     if (novel || flags)
         track_record(&l->track, kernel->symbol, work->flags | flags, kernel->cubin, draw.odds);
@@ -237,9 +241,8 @@ void launches_attach(struct launches *l, int gpu, CUcontext context, const char 
         (struct draws){.share = plan.budget_ppm * 1e-6 * (sampled ? MIXES_SHARE : RANGES_SHARE),
                        .allowance = sampled ? MIXES_ALLOWANCE : RANGES_ALLOWANCE,
                        .passes = sampled,
-                       .timed_launch = sampled         ? 1
-                                       : plan.patching ? 2
-                                                       : 0,
+                       .first_is_warm_up = !sampled,
+                       .timed_launch = !sampled && plan.patching ? 2 : 0,
                        .random = plan_seed(mix(now_ns(), gpu))};
     bursts_begin(&l->bursts);
     l->track.clock = clock_open(gpu, context);

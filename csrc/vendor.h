@@ -34,8 +34,9 @@
 #define CALLBACK_FUNCTIONS(X)                                                                      \
     X(Subscribe)                                                                                   \
     X(Unsubscribe)                                                                                 \
-    X(EnableCallback) X(GetCallbackName) X(ActivityRegisterCallbacks) X(ActivityEnable)            \
-        X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord)
+    X(EnableCallback)                                                                              \
+    X(GetCallbackName) X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityDisable)           \
+        X(ActivityFlushAll) X(ActivityGetNextRecord)
 
 #define PROFILER_FUNCTIONS(X)                                                                      \
     X(ProfilerInitialize)                                                                          \
@@ -60,7 +61,8 @@
     X(RangeProfilerGetCounterDataInfo)                                                             \
     X(RangeProfilerCounterDataGetRangeInfo)                                                        \
     X(SassMetricsGetProperties)                                                                    \
-    X(SassMetricsSetConfig) X(SassMetricsUnsetConfig) X(SassMetricsEnable) X(SassMetricsDisable)   \
+    X(SassMetricsSetConfig)                                                                        \
+    X(SassMetricsUnsetConfig) X(SassMetricsEnable) X(SassMetricsDisable)                           \
         X(SassMetricsGetDataProperties) X(SassMetricsFlushData)
 
 /* Newer CUPTI releases write past the size we state, so parameters live in zeroed, padded room. */

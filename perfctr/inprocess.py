@@ -51,7 +51,9 @@ class measure:
             raise UsageError(f"overhead={overhead} must be a fraction of run time, such as 0.02.")
         command = [sys.executable, *sys.argv]
         found = find_groups(names or ["TIME"])
-        self._request = Request(command, found, chosen, overhead=overhead, pauses=pauses, counting=counting)
+        self._request = Request(
+            command, found, chosen, overhead=overhead, pauses=pauses, counting=counting
+        )
         self._result: Result | None = None
         self._stack = ExitStack()
 

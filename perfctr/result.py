@@ -170,6 +170,8 @@ class GpuInfo:
     uuid: str = ""
     chip: str | None = None
     power_sensor: str | None = field(default=None, metadata=OPTIONAL)
+    counting: str | None = field(default=None, metadata=OPTIONAL)  # continuous, or windows
+    counting_reason: str | None = field(default=None, metadata=OPTIONAL)
 
 
 @dataclass

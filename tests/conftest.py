@@ -38,4 +38,6 @@ def host(tmp_path, environment):
 def fake(tmp_path, environment, fakes):
     """The command line with the fake libraries. Scripts get `gpu`, from programs/fakegpu.py."""
     environment.pop("CUDA_VISIBLE_DEVICES", None)
-    return Cli(tmp_path, environment | variables(fakes, tmp_path), PRELUDE + "import fakegpu as gpu\n")
+    return Cli(
+        tmp_path, environment | variables(fakes, tmp_path), PRELUDE + "import fakegpu as gpu\n"
+    )

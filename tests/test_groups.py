@@ -4,8 +4,8 @@ import json
 import os
 
 import pytest
-from pytest import approx
 from fakes.build import nvidia_wheel
+from pytest import approx
 from support import Cli
 
 from perfctr import installed

@@ -4,8 +4,8 @@ import shutil
 import subprocess
 
 import pytest
-from pytest import approx
 from fakes.build import nvidia_wheel
+from pytest import approx
 from support import PERFCTR, TESTS, compile_program, covers, mpirun
 
 import perfctr

@@ -5,10 +5,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from support import ROOT, TESTS
-
 from perfctr.analysis.estimator import half_width
 from perfctr.analysis.sampling import Guide, Sampled
+from support import ROOT, TESTS
 
 SEEDS = 400
 PATTERNS = {

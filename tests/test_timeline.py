@@ -9,8 +9,8 @@ import time
 from itertools import pairwise
 
 import pytest
-from pytest import approx
 from fakes.build import nvidia_wheel
+from pytest import approx
 from support import PERFCTR
 
 import perfctr

@@ -71,11 +71,10 @@ struct draw draws_next(struct draws *d, struct stratum *s, uint64_t barred, int 
     return draw;
 }
 
-/* A stratum's first launch may be a warm-up, so it does not count as a first sample. */
 void draws_charge(struct draws *d, struct stratum *s, int pass, int64_t cost, int64_t change_cost) {
     if (!(s->sampled >> pass & 1))
         d->spent_on_first += cost + change_cost;
-    if (s->launches > 1) {
+    if (s->launches > 1 || !d->first_is_warm_up) {
         s->sampled |= UINT64_C(1) << pass;
         s->cost = cost;
     }

@@ -23,6 +23,7 @@ struct draws {
     double share;          /* of the run's time */
     int64_t allowance;     /* lets a short run have samples */
     int passes;            /* 0 until the profiler runs */
+    bool first_is_warm_up; /* so that it does not count as a first sample */
     uint64_t timed_launch; /* this launch of each stratum is timed, and never counted; or 0 */
     uint64_t random;       /* the seed, at first */
     struct table strata;

@@ -22,8 +22,12 @@ int window_pass(const struct window *w) {
 }
 
 static void journal_held(const struct track *track, int64_t length, enum held why) {
-    journal_write((struct record){
-        .kind = RECORD_HELD, .gpu = track->gpu, .flags = why, .a = regions.marks, .b = length});
+    journal_write((struct record){.kind = RECORD_HELD,
+                                  .gpu = track->gpu,
+                                  .flags = why,
+                                  .a = regions.marks,
+                                  .b = length,
+                                  .c = now_ns()});
 }
 
 void window_held_host(const struct track *track, int64_t began, enum held why) {

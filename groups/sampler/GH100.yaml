@@ -25,29 +25,29 @@ pipes:
   fma: TPC.TriageCompute.sm__inst_executed_pipe_fma_realtime.sum
   tensor: *tensor
 
-# Counters that are worked out from a pipe's count and the kernels' instructions, with the flops
-# that one count stands for.
+# Counters that are worked out from a pipe's count and the kernels' instructions. Those of a
+# `family` are added up to flops, each count as that many.
 derived:
-  smsp__sass_thread_inst_executed_op_dadd_pred_on.sum: {pipe: fp64, of: [DADD], flops: 1}
-  smsp__sass_thread_inst_executed_op_dmul_pred_on.sum: {pipe: fp64, of: [DMUL], flops: 1}
-  smsp__sass_thread_inst_executed_op_dfma_pred_on.sum: {pipe: fp64, of: [DFMA], flops: 2}
-  smsp__sass_thread_inst_executed_op_fp64_pred_on.sum: {pipe: fp64, of: [DADD, DMUL, DFMA, DSETP], flops: 0}
-  smsp__sass_thread_inst_executed_op_fadd_pred_on.sum: {pipe: fma, of: [FADD], flops: 1}
-  smsp__sass_thread_inst_executed_op_fmul_pred_on.sum: {pipe: fma, of: [FMUL], flops: 1}
-  smsp__sass_thread_inst_executed_op_ffma_pred_on.sum: {pipe: fma, of: [FFMA], flops: 2}
-  smsp__sass_thread_inst_executed_op_hadd_pred_on.sum: {pipe: fma, of: [HADD2], flops: 2}
-  smsp__sass_thread_inst_executed_op_hmul_pred_on.sum: {pipe: fma, of: [HMUL2], flops: 2}
-  smsp__sass_thread_inst_executed_op_hfma_pred_on.sum: {pipe: fma, of: [HFMA2, HFMA2.MMA], flops: 4}
-  sm__ops_path_tensor_src_fp64.sum: {pipe: tensor, of: [DMMA.8x8x4, DMMA.16x8x4, DMMA.16x8x8, DMMA.16x8x16], flops: 1}
-  sm__ops_path_tensor_src_tf32_dst_fp32.sum: {pipe: tensor, of: [HMMA.1684.F32.TF32, HMMA.1688.F32.TF32, HMMA.SP.TF32, HGMMA.TF32, HGMMA.SP.TF32], flops: 1}
-  sm__ops_path_tensor_src_bf16_dst_fp32.sum: {pipe: tensor, of: [HMMA.1688.F32.BF16, HMMA.16816.F32.BF16, HMMA.SP.BF16, HGMMA.BF16, HGMMA.SP.BF16], flops: 1}
-  sm__ops_path_tensor_op_hmma_src_fp16_dst_fp16.sum: {pipe: tensor, of: [HMMA.1688.F16, HMMA.16816.F16, HMMA.SP.F16], flops: 1}
-  sm__ops_path_tensor_op_hmma_src_fp16_dst_fp32.sum: {pipe: tensor, of: [HMMA.1688.F32, HMMA.16816.F32, HMMA.SP.F32], flops: 1}
-  sm__ops_path_tensor_op_hgmma_src_fp16.sum: {pipe: tensor, of: [HGMMA, HGMMA.SP], flops: 1}
-  sm__ops_path_tensor_src_fp8.sum: {pipe: tensor, of: [QGMMA, QGMMA.SP], flops: 1}
-  sm__ops_path_tensor_op_imma_src_int8_sparsity_off.sum: {pipe: tensor, of: [IMMA.8816, IMMA.16816, IMMA.16832], flops: 1}
-  sm__ops_path_tensor_op_imma_src_int8_sparsity_on.sum: {pipe: tensor, of: [IMMA.SP], flops: 1}
-  sm__ops_path_tensor_op_igmma_src_int8.sum: {pipe: tensor, of: [IGMMA, IGMMA.SP], flops: 1}
+  smsp__sass_thread_inst_executed_op_dadd_pred_on.sum: {pipe: fp64, of: [DADD], flops: 1, family: fp64}
+  smsp__sass_thread_inst_executed_op_dmul_pred_on.sum: {pipe: fp64, of: [DMUL], flops: 1, family: fp64}
+  smsp__sass_thread_inst_executed_op_dfma_pred_on.sum: {pipe: fp64, of: [DFMA], flops: 2, family: fp64}
+  smsp__sass_thread_inst_executed_op_fp64_pred_on.sum: {pipe: fp64, of: [DADD, DMUL, DFMA, DSETP]}
+  smsp__sass_thread_inst_executed_op_fadd_pred_on.sum: {pipe: fma, of: [FADD], flops: 1, family: fp32}
+  smsp__sass_thread_inst_executed_op_fmul_pred_on.sum: {pipe: fma, of: [FMUL], flops: 1, family: fp32}
+  smsp__sass_thread_inst_executed_op_ffma_pred_on.sum: {pipe: fma, of: [FFMA], flops: 2, family: fp32}
+  smsp__sass_thread_inst_executed_op_hadd_pred_on.sum: {pipe: fma, of: [HADD2], flops: 2, family: fp16}
+  smsp__sass_thread_inst_executed_op_hmul_pred_on.sum: {pipe: fma, of: [HMUL2], flops: 2, family: fp16}
+  smsp__sass_thread_inst_executed_op_hfma_pred_on.sum: {pipe: fma, of: [HFMA2, HFMA2.MMA], flops: 4, family: fp16}
+  sm__ops_path_tensor_src_fp64.sum: {pipe: tensor, of: [DMMA.8x8x4, DMMA.16x8x4, DMMA.16x8x8, DMMA.16x8x16]}
+  sm__ops_path_tensor_src_tf32_dst_fp32.sum: {pipe: tensor, of: [HMMA.1684.F32.TF32, HMMA.1688.F32.TF32, HMMA.SP.TF32, HGMMA.TF32, HGMMA.SP.TF32]}
+  sm__ops_path_tensor_src_bf16_dst_fp32.sum: {pipe: tensor, of: [HMMA.1688.F32.BF16, HMMA.16816.F32.BF16, HMMA.SP.BF16, HGMMA.BF16, HGMMA.SP.BF16]}
+  sm__ops_path_tensor_op_hmma_src_fp16_dst_fp16.sum: {pipe: tensor, of: [HMMA.1688.F16, HMMA.16816.F16, HMMA.SP.F16]}
+  sm__ops_path_tensor_op_hmma_src_fp16_dst_fp32.sum: {pipe: tensor, of: [HMMA.1688.F32, HMMA.16816.F32, HMMA.SP.F32]}
+  sm__ops_path_tensor_op_hgmma_src_fp16.sum: {pipe: tensor, of: [HGMMA, HGMMA.SP]}
+  sm__ops_path_tensor_src_fp8.sum: {pipe: tensor, of: [QGMMA, QGMMA.SP]}
+  sm__ops_path_tensor_op_imma_src_int8_sparsity_off.sum: {pipe: tensor, of: [IMMA.8816, IMMA.16816, IMMA.16832]}
+  sm__ops_path_tensor_op_imma_src_int8_sparsity_on.sum: {pipe: tensor, of: [IMMA.SP]}
+  sm__ops_path_tensor_op_igmma_src_int8.sum: {pipe: tensor, of: [IGMMA, IGMMA.SP]}
 
 # The first entry that matches an instruction names it. `opcode` is its low 9 bits, and each pair in
 # `bits` is a mask and a value, of its low and then its high 64 bits. `costs` has what one warp's

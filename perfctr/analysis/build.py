@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfctr.analysis import activity, joining
+from perfctr.analysis.counters.record import SamplerRecord
 from perfctr.analysis.energy import CardRegions
 from perfctr.analysis.journal import Note, Topic
 from perfctr.analysis.process import Reading
@@ -87,7 +88,8 @@ class _Builder:
         self.evaluator = Evaluator(_stored_groups(self.manifest.groups))
         self.failures: list[VendorError] = []
         sensors = sensors_needed(self.evaluator.groups)
-        self.runs = read_runs(folder, bool(sensors), self.describe, most_stretches)
+        self.sampler = SamplerRecord(folder.mailbox, self.blame)
+        self.runs = read_runs(folder, bool(sensors), self.describe, most_stretches, self.sampler)
         self.first = self.runs.steps[0]
         self.gpus = self.runs.gpus
         logs = read_logs(folder.path / POWER)
@@ -102,8 +104,16 @@ class _Builder:
 
     def describe(self, note: Note) -> str:
         failure = VendorError(note.text, note.code)
-        if note.topic in (Topic.CLOCK_FAILED, Topic.PAUSES_FAILED):
+        if note.topic in (
+            Topic.CLOCK_FAILED,
+            Topic.PAUSES_FAILED,
+            Topic.MIXES_FAILED,
+            Topic.TRACE_FAILED,
+        ):
             return str(failure)
+        return self.blame(failure)
+
+    def blame(self, failure: VendorError) -> str:
         self.failures.append(failure)
         return self.explain(failure).rstrip(".")
 
@@ -126,9 +136,14 @@ class _Builder:
         for uuid, card in self.cards.items():
             self.gpus[uuid].power_sensor = card.sensors.describe(self.gpus[uuid].name)
         self.add_history(result, origin)
+        for uuid, gpu in self.gpus.items() if any(manifest.steps) and manifest.format > 1 else ():
+            gpu.counting, gpu.counting_reason = self.sampler.way(
+                uuid, manifest.why_windows.get(gpu.chip or "")
+            )
         warnings = [
             *manifest.warnings,
             *self.runs.warnings,
+            *self.sampler.warnings(self.gpus.values(), result.regions),
             *review(manifest, self.runs, self.cards),
         ]
         result.warnings = list(dict.fromkeys(warnings + self.add_ranks(result, runs)))
@@ -219,5 +234,11 @@ class _Builder:
             built_in |= dict.fromkeys(SENSOR_NAMES, gpu_time)
         chips = self.manifest.chips
         chip = chips.get(key.uuid or "") or next(iter(chips.values()), None)
-        self.evaluator.fill(region, chip, built_in, joining.counters(self.manifest.steps, runs))
+        counters = joining.counters(self.manifest.steps, runs, in_formulas=True)
+        self.evaluator.fill(region, chip, built_in, counters)
+        if any(reading.in_formulas for reading in readings):
+            whole = joining.counters(self.manifest.steps, runs)
+            region.events = {
+                k: whole.get(k, v).named(v.label, v.unit) for k, v in region.events.items()
+            }
         return region

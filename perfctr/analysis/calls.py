@@ -40,6 +40,14 @@ def _depths(regions: Array, steps: Array) -> Array:
     return depths
 
 
+def unstopped(regions: Array, steps: Array, limit: int) -> Array:
+    """The starts whose depth never falls below their own again. Markers are sorted by region, and
+    no depth reaches `limit`."""
+    ranked = _depths(regions, steps) + regions.astype(np.int64) * limit
+    mask: Array = (steps > 0) & (np.minimum.accumulate(ranked[::-1])[::-1] == ranked)
+    return mask
+
+
 class Calls:
     """Calls that were never stopped are set aside: `open_calls` counts them, nothing else does."""
 
@@ -59,14 +67,11 @@ class Calls:
             opens = np.diff(regions, prepend=-1) != 0
             matched = np.where(opens, steps > 0, np.diff(lowest, prepend=0) == 0)
             order, regions, steps = order[matched], regions[matched], steps[matched]
-            depths = _depths(regions, steps)
 
-        # A start is never stopped if the depth does not fall below its own again.
-        ranked = depths + regions.astype(np.int64) * self.visits
         del depths
-        unstopped = (steps > 0) & (np.minimum.accumulate(ranked[::-1])[::-1] == ranked)
-        self.open_calls = np.bincount(regions[unstopped], minlength=self.size)
-        order, regions, steps = order[~unstopped], regions[~unstopped], steps[~unstopped]
+        left_open = unstopped(regions, steps, self.visits)
+        self.open_calls = np.bincount(regions[left_open], minlength=self.size)
+        order, regions, steps = order[~left_open], regions[~left_open], steps[~left_open]
         self.calls = np.bincount(regions[steps < 0], minlength=self.size)
 
         depths = _depths(regions, steps)

@@ -23,12 +23,13 @@ def runs_differ(runs: Sequence[list[Reading]]) -> bool:
     return any(_work_ratio(runs[0], later) != 1 for later in runs[1:])
 
 
-def _joined(counter: str, readings: list[Reading], ratio: float) -> Value:
+def _joined(counter: str, readings: list[Reading], ratio: float, in_formulas: bool) -> Value:
     """Ratios, rates and peaks are averaged, by GPU time."""
     if not readings:
         return unavailable(NOT_IN_RUN)
     if adds_up(counter):
-        value = total([reading.counters[counter] for reading in readings])
+        own = ((r.in_formulas if in_formulas else {}, r.counters[counter]) for r in readings)
+        value = total([cut.get(counter, whole) for cut, whole in own])
         return (
             value if ratio == 1 else combine(operator.mul, value, estimated(ratio, abs(ratio - 1)))
         )
@@ -41,12 +42,14 @@ def _joined(counter: str, readings: list[Reading], ratio: float) -> Value:
     return total(values, [weight / sum(weights) for weight in weights])
 
 
-def counters(plan: Sequence[list[str]], runs: Sequence[list[Reading]]) -> dict[str, Value]:
+def counters(
+    plan: Sequence[list[str]], runs: Sequence[list[Reading]], in_formulas: bool = False
+) -> dict[str, Value]:
     """`plan` has each run's counters. Counts are scaled to the first run's work."""
     values: dict[str, Value] = {}
     for names, readings in zip(plan, runs, strict=True):
         ratio = _work_ratio(runs[0], readings)
         for name in names:
             if name not in values or values[name].value is None:
-                values[name] = _joined(name, readings, ratio)
+                values[name] = _joined(name, readings, ratio, in_formulas)
     return values

@@ -18,6 +18,8 @@ FAILURES = {
     Topic.CLOCK_FAILED: "GPU time was lost",
     Topic.COUNTERS_FAILED: "cannot read GPU counters",
     Topic.PAUSES_FAILED: "the pauses stopped",
+    Topic.MIXES_FAILED: "kernels' instructions were not counted, so opcodes only bound the flops",
+    Topic.TRACE_FAILED: "kernels were not traced, so the flops of mixed regions are only bounded",
 }
 MISUSES = {
     Topic.UNMATCHED_STOP: "a stop came with no start, and was ignored. Check the spelling.",
@@ -70,9 +72,10 @@ MISHAPS = {
         "torch.profiler ran beside perfctr. CUPTI serves one tool at a time, so the trace has no "
         "GPU activity, and perfctr's times include the profiler's cost. Run the two apart."
     ),
-    Topic.PEER_WAIT: (
-        "a kernel that waits for a peer kept counting from starting. Each attempt held the program "
-        "up for {} ms, which its times include. TIME and ENERGY never wait."
+    Topic.WAIT_IN_VAIN: (
+        "a kernel that is very long, or that waits for a peer or the host, kept a counter window "
+        "from opening or closing. Each attempt held the host up for {} ms, which GPU times may "
+        "include. TIME and ENERGY never wait, nor does MEM if it is counted continuously."
     ),
 }
 PAUSES = (

@@ -8,12 +8,11 @@ import numpy as np
 
 from perfctr.analysis.activity import CallTimes, Stretches
 from perfctr.analysis.calls import Calls, OpenSets, ranges, scramble
-from perfctr.analysis.counts import Counts
+from perfctr.analysis.counters.windows import WindowCounts
 from perfctr.analysis.journal import GpuLog, Journal, Note, Topic
-from perfctr.analysis.timing import Timing
-from perfctr.analysis.units import Units
-from perfctr.analysis.wall import WallTime
-from perfctr.groups.counters import patches_kernels
+from perfctr.analysis.measured import Counts, Times
+from perfctr.analysis.time.gpu import GpuTimes
+from perfctr.analysis.time.spans import Spans
 from perfctr.intervals import Array, union
 from perfctr.run.ranks import find_rank
 from perfctr.value import Value, combine, estimated, exact, leaving_out, unavailable
@@ -46,6 +45,7 @@ class Reading:
     wall_time: Value
     gpu_time: Value
     counters: dict[str, Value] = field(default_factory=dict)
+    in_formulas: dict[str, Value] = field(default_factory=dict)  # as in Counted
     times: tuple[Array, Array] = (np.zeros(0), np.zeros(0))  # a `union`, of undisturbed work
     some_starts: Array = field(default_factory=lambda: np.zeros(0))  # of its spans
     launches: int = 0
@@ -68,6 +68,8 @@ class Task:
     describe: Callable[[Note], str]
     no_gpu_reason: str = NO_CONTEXT
     most_stretches: int = 0  # of all regions together
+    continuous: Callable[[Journal, Spans, GpuTimes], Counts] | None = None  # for a sampled GPU
+    sampler_failure: Callable[[GpuLog], str | None] = lambda log: None
 
 
 def read_regions(journal: Journal, calls: Calls, task: Task) -> list[Reading]:
@@ -92,7 +94,7 @@ def _measured(journal: Journal, calls: Calls, task: Task) -> Iterator[tuple[int,
     gpus = []
     if journal.gpus:
         sets = OpenSets(calls)
-        gpus = [_OnGpu(journal, Units(log, calls, sets), task) for log in journal.gpus.values()]
+        gpus = [_OnGpu(journal, log, calls, sets, task) for log in journal.gpus.values()]
     hooks = journal.note(Topic.HOOKS_FAILED, 0)
     no_gpu = unavailable(task.describe(hooks) if hooks else task.no_gpu_reason)
     reset = {note.code for note in journal.notes if note.topic == Topic.RESET}
@@ -116,7 +118,7 @@ def _measured(journal: Journal, calls: Calls, task: Task) -> Iterator[tuple[int,
             reading.of_whole_run = outer == journal.whole_run
             reading.rank, reading.elapsed = rank.number if rank else None, float(walls[region])
             if gpu:
-                elsewhere = sum(other.wall.delay[region] for other in gpus if other is not gpu)
+                elsewhere = sum(other.times.delay[region] for other in gpus if other is not gpu)
                 gpu.fill(reading, region, elsewhere)
                 if region == journal.whole_run and not gpu.log.detached:
                     _cut_short(reading, journal)
@@ -132,61 +134,74 @@ def _cut_short(reading: Reading, journal: Journal) -> None:
         return unavailable(JOURNAL_ENDED) if known and blind else leaving_out(value, CUT_SHORT)
 
     reading.gpu_time = cut(reading.gpu_time)
-    reading.counters = {name: cut(value) for name, value in reading.counters.items()}
+    for values in (reading.counters, reading.in_formulas):
+        values.update({name: cut(value) for name, value in values.items()})
+
+
+def _measures(
+    journal: Journal, log: GpuLog, calls: Calls, sets: OpenSets, task: Task
+) -> tuple[Times, Counts]:
+    if journal.format == 1:
+        from perfctr.analysis.format1.gpu import Format1Gpu
+
+        both = Format1Gpu(log, calls, sets, task.counters)
+        return both, both
+    spans = Spans(log, calls, sets)
+    times = GpuTimes(spans, journal.marks["a"])
+    if log.sampled and task.continuous:
+        return times, task.continuous(journal, spans, times)
+    return times, WindowCounts(spans, times, task.counters)
 
 
 class _OnGpu:
-    def __init__(self, journal: Journal, units: Units, task: Task) -> None:
-        log, calls = self.log, self.calls = units.log, units.calls
-        self.timing = Timing(units, any(map(patches_kernels, task.counters)))
-        self.wall = WallTime(self.timing)
-        self.counts = {name: Counts(self.timing, name) for name in task.counters}
-        self.launches = units.per_region(units.launches)
+    def __init__(
+        self, journal: Journal, log: GpuLog, calls: Calls, sets: OpenSets, task: Task
+    ) -> None:
+        self.log, self.calls = log, calls
+        self.times, self.counts = _measures(journal, log, calls, sets, task)
 
         clock = journal.note(Topic.CLOCK_FAILED, log.index)
         counters = journal.note(Topic.COUNTERS_FAILED, log.index) or clock
         self.clock_failure = task.describe(clock) if clock else None
-        self.counters_failure = task.describe(counters) if counters else None
+        self.counters_failure = task.describe(counters) if counters else task.sampler_failure(log)
         self.missed: dict[str, Array] = {}
-        self.present = units.sets.per_region(units.attached)
+        self.present = sets.per_region(log.attached_visits(calls.visits))
         for topic, reason in MISSED_WORK.items():
             if visits := [n.visit for n in journal.notes if (n.topic, n.gpu) == (topic, log.index)]:
-                self.missed[reason] = units.sets.per_region(np.bincount(visits, None, calls.visits))
+                self.missed[reason] = sets.per_region(np.bincount(visits, None, calls.visits))
                 self.present += self.missed[reason]
 
         waits = [n for n in journal.notes if (n.topic, n.gpu) == (Topic.HANDOVER, log.index)]
         self.held = np.zeros(calls.size)  # by changes of context
         for wait in waits:
-            self.held += (
-                units.sets.per_region(np.arange(calls.visits) == wait.visit) * wait.code / 1e6
-            )
+            self.held += sets.per_region(np.arange(calls.visits) == wait.visit) * wait.code / 1e6
 
-        self.spans = self.timing.spans.of_units(self.timing.unslowed & task.with_times)
-        self.span_visits = self.timing.spans.records["a"][self.spans].astype(np.int32)
+        self.spans = self.times.undisturbed() if task.with_times else log.spans[:0]
+        self.span_visits = self.spans["a"].astype(np.int32)
 
     def fill(self, reading: Reading, region: int, delay_elsewhere: float) -> None:
         """`delay_elsewhere` is how long counting on other GPUs held the region up."""
         reading.gpu = self.log
-        reading.launches = int(self.launches[region])
-        reading.captured = bool(self.timing.captured[region])
-        reading.gpu_time = self.timing.of(region, self.clock_failure)
-        reading.wall_time = self.wall.of(region, reading.gpu_time)
-        reading.counters = {
-            name: counts.of(region, self.counters_failure) for name, counts in self.counts.items()
-        }
+        reading.launches = int(self.times.launches[region])
+        reading.captured = bool(self.times.captured[region])
+        reading.gpu_time = self.times.gpu_time(region, self.clock_failure)
+        reading.wall_time = self.times.wall_time(region, reading.gpu_time)
+        counted = self.counts.counted(region, self.counters_failure)
+        reading.counters, reading.in_formulas = counted.values, counted.in_formulas
         if delay := delay_elsewhere + self.held[region]:
             doubt = estimated(0, delay)
             reading.gpu_time = combine(operator.add, reading.gpu_time, doubt)
             reading.wall_time = combine(operator.add, reading.wall_time, doubt)
         for reason in (reason for reason, regions in self.missed.items() if regions[region]):
             reading.gpu_time = unavailable(reason)
-            reading.counters = dict.fromkeys(self.counts, reading.gpu_time)
+            reading.counters = dict.fromkeys(reading.counters, reading.gpu_time)
+            reading.in_formulas = {}
         if len(self.spans):
             stays = self.calls.stays_of(region)
             edges = (self.calls.first[stays], self.calls.end[stays])
             spans = self.spans[ranges(*(np.searchsorted(self.span_visits, at) for at in edges))]
-            ends = self.timing.spans.records["c"][spans] / 1e9
-            starts = ends - self.timing.spans.seconds[spans]
+            ends = spans["c"] / 1e9
+            starts = ends - spans["b"] / 1e9
             del spans
             reading.times = union(starts, ends)
             starts = starts[ends - starts > SHORTEST_CALL]

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
 from perfctr.analysis import notices
 from perfctr.analysis.calls import Calls
+from perfctr.analysis.counters.record import SamplerRecord
 from perfctr.analysis.journal import Journal, Note, Topic, read_journal
 from perfctr.analysis.process import NO_CONTEXT, Reading, Task, read_regions
 from perfctr.analysis.symbols import readable
@@ -56,7 +58,11 @@ class Runs:
 
 
 def read_runs(
-    folder: RunFolder, with_times: bool, describe: Callable[[Note], str], most_stretches: int
+    folder: RunFolder,
+    with_times: bool,
+    describe: Callable[[Note], str],
+    most_stretches: int,
+    sampler: SamplerRecord,
 ) -> Runs:
     manifest, runs, steps = folder.manifest, Runs(), []
     has_driver = "driver_cuda" in manifest.versions
@@ -66,9 +72,11 @@ def read_runs(
         task = Task(
             counters, with_times and index == 0, describe, no_gpu, most_stretches * (index == 0)
         )
+        task.sampler_failure = sampler.failure
         readings: list[Reading] = []
         for path in folder.journals(index):
             journal = read_journal(path)
+            task.continuous = partial(sampler.counts, path, counters)
             calls = Calls(journal)
             readings += read_regions(journal, calls, task)
             about.add(journal, calls)

@@ -28,7 +28,8 @@ class Derived:
 
     pipe: str
     of: list[str]
-    flops: float  # that one count stands for
+    flops: float = 1  # that one count stands for
+    family: str = ""  # the counters that formulas add it to
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from perfctr.errors import CannotMeasure, PerfctrError, UsageError, suggestion
-from perfctr.groups.counters import (CANARY, adds_up, counts_tensor_operations, follows_the_clock, patches_kernels)
+from perfctr.groups.counters import (
+    CANARY,
+    adds_up,
+    counts_tensor_operations,
+    follows_the_clock,
+    patches_kernels,
+)
 from perfctr.groups.model import Group
 from perfctr.groups.sampler import chip_table
 from perfctr.installed import MAX_COUNTERS, MAX_PASSES

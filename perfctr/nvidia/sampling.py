@@ -16,7 +16,7 @@ from perfctr.nvidia.params import Call, address, call, texts
 HARDWARE_BUFFER = 128 << 20
 # Samples that do not fit the image are lost, and clearing it takes 30 us for each that would fit.
 # So it is sized for each drain, with room for those that come while it is being decoded.
-MOST_SAMPLES, HEADROOM, SPARE_SAMPLES = 6000, 1.5, 32
+MOST_SAMPLES, HEADROOM, SPARE_SAMPLES = 6000, 2, 32
 BY_CYCLES, BY_TIME = 0, 1
 CYCLE_TIMED_CHIPS = ("TU", "GA100")
 CYCLES_PER_SECOND = 1.4e9  # roughly: each sample has its own timestamps

@@ -21,6 +21,8 @@ class Order:
 
     counters: dict[str, list[str]]  # by GPU
     period: float
+    chips: dict[str, str]
+    with_opcodes: bool  # whether flops are worked out from the pipes' counts
     pids: list[int] = field(default_factory=list)  # it is void once all of these have ended
 
 
@@ -34,7 +36,7 @@ def write_whole(path: Path, data: bytes) -> None:
     draft.replace(path)
 
 
-def _is_running(pid: int) -> bool:
+def is_running(pid: int) -> bool:
     try:
         return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
     except OSError:
@@ -70,7 +72,7 @@ class Mailbox:
 
     def is_open(self) -> bool:
         order = self.order()
-        return bool(order and not self.has("all", "ended") and any(map(_is_running, order.pids)))
+        return bool(order and not self.has("all", "ended") and any(map(is_running, order.pids)))
 
     def sample_files(self, gpu: str) -> list[Path]:
         """In order of time."""
@@ -78,6 +80,18 @@ class Mailbox:
 
     def sample_file(self, gpu: str, start: float) -> Path:
         return self.path / f"{gpu}.{round(start * 1e6):020}.samples"
+
+    def link_journals_of(self, other: Mailbox) -> None:
+        """They say which of a shared GPU's work is not ours, even once their folder has gone."""
+        with contextlib.suppress(OSError):
+            for path in other.path.parent.glob("*.journal"):
+                link = self.path / f"{path.parents[1].name}.{path.name}"
+                if not link.exists():
+                    link.hardlink_to(path)
+
+    def journals(self) -> list[Path]:
+        """This run's, and those of the runs that share a GPU with it."""
+        return sorted([*self.path.parent.glob("*.journal"), *self.path.glob("*.journal")])
 
     def neighbours(self, gpu: str | None = None) -> list[Mailbox]:
         """Those of this user's runs, this one among them; with a GPU, of those that use it."""

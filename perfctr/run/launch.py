@@ -60,7 +60,7 @@ def spare_the_cores() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
-def _load_analysis() -> None:
+def _load_analysis(sampled: bool) -> None:
     """While the program runs, not after it."""
     spare_the_cores()
     for module in (
@@ -68,6 +68,7 @@ def _load_analysis() -> None:
         "perfctr.cli.deliver",
         "perfctr.report.tables",
         "numpy.ma",
+        *["perfctr.analysis.counters.fold", "perfctr.analysis.counters.continuous"] * sampled,
     ):
         import_module(module)
 
@@ -93,7 +94,7 @@ def _run_step(
     with sampling(plan, folder) as follow, first:
         process = Process(plan.request.command, environment, mask, {**stdin, **launch.redirects})
         follow(process.pid)
-        loader = threading.Thread(target=_load_analysis)
+        loader = threading.Thread(target=_load_analysis, args=(bool(plan.steps[0].sampled),))
         loader.start()
         status = process.wait(timeout=launch.timeout)
     loader.join()

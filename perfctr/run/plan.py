@@ -65,6 +65,10 @@ class Step:
         return sorted({*in_windows, *self.wanted})
 
     @property
+    def with_opcodes(self) -> bool:
+        return any(chip_table(chip).pipes_of(self.wanted) for chip in self.sampled)
+
+    @property
     def graph_passes(self) -> int:
         """The passes that patch kernels on no chip, as bits."""
         return sum(
@@ -115,8 +119,9 @@ class Plan:
         """For the PM sampler, if it has anything to do."""
         sampled = self.steps[0].sampled
         gpus = self.survey.chosen(self.request.gpus)
-        counters = {hex_digits(g.uuid): sampled[g.chip] for g in gpus if g.chip in sampled}
-        return Order(counters, SAMPLE_PERIOD) if counters else None
+        chips = {hex_digits(gpu.uuid): gpu.chip for gpu in gpus if gpu.chip and gpu.chip in sampled}
+        counters = {gpu: sampled[chip] for gpu, chip in chips.items()}
+        return Order(counters, SAMPLE_PERIOD, chips, self.steps[0].with_opcodes) if chips else None
 
     def details(self, level: int) -> Iterator[str]:
         for name, found in (("driver", self.libraries.driver), ("CUPTI", self.libraries.cupti)):
@@ -136,7 +141,7 @@ class Plan:
             "cupti": self.libraries.cupti.path,
             "gpus": sum(1 << index for index in set(self.request.gpus or range(MAX_GPUS))),
             "sampling": int(bool(step.sampled)),
-            "opcodes": int(any(table.pipes_of(step.wanted) for table in tables)),
+            "opcodes": int(step.with_opcodes),
             "watching": int(self.request.needs_counters),
             "counting": int(bool(step.passes)),
             "patching": int(any(map(patches_kernels, step.counters))),
@@ -175,7 +180,9 @@ def _spell(passes: list[list[str]]) -> str:
 def _why_windows(request: Request, survey: Survey, fits: dict[str, Fit]) -> dict[str, str]:
     """For each chip that the sampler will not serve. Raises if the request insists on it."""
     if request.counting not in COUNTING:
-        raise UsageError(f"counting must be one of {', '.join(COUNTING)}, not {request.counting!r}.")
+        raise UsageError(
+            f"counting must be one of {', '.join(COUNTING)}, not {request.counting!r}."
+        )
     general = None
     if request.replay or request.counting == "windows":
         general = "--replay was asked for" if request.replay else "that was asked for"
@@ -202,7 +209,9 @@ def _steps(request: Request, fits: dict[str, Fit], why_windows: dict[str, str]) 
     groups = [group.for_chip(chip) for group in request.groups for chip in sampled]
     wanted = list(dict.fromkeys(name for group in groups for name in group.events.values()))
     # Windows stand by in case the sampler cannot start, unless it was insisted on.
-    spare = {c: p for c, p in passes.items() if fits[c].one_run and request.counting != "continuous"}
+    spare = {
+        c: p for c, p in passes.items() if fits[c].one_run and request.counting != "continuous"
+    }
     return [Step(spare, sampled=sampled, wanted=wanted)]
 
 

@@ -5,6 +5,7 @@ run that wants the same counters there, and stays until the last of those has en
 """
 
 import contextlib
+import itertools
 import os
 import sys
 import threading
@@ -70,6 +71,8 @@ class _Card(threading.Thread):
                 del self._files[box]
             if not box.has(self.gpu, "ready"):
                 box.set(self.gpu, "ready")
+        for box, other in itertools.permutations(customers, 2):
+            box.link_journals_of(other)
         self._count_processes()
 
     def _sample(self) -> None:

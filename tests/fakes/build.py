@@ -45,5 +45,8 @@ if __name__ == "__main__":
     target.mkdir(parents=True, exist_ok=True)
     for key, value in variables(build(target), tempfile.mkdtemp(prefix="fakes-")).items():
         print(f"export {key}={shlex.quote(value)};")
-    for key, path in ("PATH", Path(sys.executable).parent), ("PYTHONPATH", HERE.parent / "programs"):
+    for key, path in (
+        ("PATH", Path(sys.executable).parent),
+        ("PYTHONPATH", HERE.parent / "programs"),
+    ):
         print(f'export {key}={shlex.quote(str(path))}"${{{key}:+:${key}}}";')

@@ -256,6 +256,9 @@ CUresult cuEventSynchronize(CUevent event) {
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     MAY_FAIL;
     *milliseconds = getenv("FAKE_NAN_TIME") ? NAN : (end->at - start->at) * 1e3;
+    static _Atomic unsigned reads;
+    if (!query(end) && ++reads % 97 == 0) /* an event may show its last use's time for a moment */
+        *milliseconds = -1;
     return query(start) ? CUDA_ERROR_NOT_READY : query(end);
 }
 

@@ -84,6 +84,8 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
     MAY_FAIL;
     if (id == TOO_NEW)
         return CUPTI_ERROR_INVALID_PARAMETER;
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED)
+        REQUIRE(enable); /* the trace and SASS metrics would miss all later launches */
     enabled[domain][id] = enable;
     return 0;
 }

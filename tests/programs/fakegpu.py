@@ -26,7 +26,21 @@ def use_second_context():
     check(cuda.cuCtxSetCurrent(context))
 
 
-def launch(seconds=1e-4, dfma=0, tensor=0, read=0, written=0, watts=0, kernel=2, grid=1, *, dadd=0, ffma=0, hgmma=0, hmma=0):
+def launch(
+    seconds=1e-4,
+    dfma=0,
+    tensor=0,
+    read=0,
+    written=0,
+    watts=0,
+    kernel=2,
+    grid=1,
+    *,
+    dadd=0,
+    ffma=0,
+    hgmma=0,
+    hmma=0,
+):
     """`kernel` is a number or a symbol. One with ncclDev or waiter in it runs until `release`.
 
     `dfma`, `dadd` and `ffma` are threads' instructions. `tensor` is FP64 flops on the tensor cores,

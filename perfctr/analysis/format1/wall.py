@@ -3,8 +3,9 @@
 import numpy as np
 
 from perfctr.analysis import journal as j
-from perfctr.analysis.estimator import START_DELAY
-from perfctr.analysis.timing import MOST_UNKNOWN, Timing
+from perfctr.analysis.format1.estimator import START_DELAY
+from perfctr.analysis.format1.timing import Timing
+from perfctr.analysis.measured import MOST_UNKNOWN
 from perfctr.intervals import Array
 from perfctr.value import Value, estimated, exact
 

@@ -5,33 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from perfctr.analysis import journal as j
-from perfctr.analysis.estimator import half_width
-from perfctr.analysis.sampling import Guide, Sampled
-from perfctr.analysis.stand_ins import StandIns
-from perfctr.analysis.timing import CAPTURED, MOST_UNKNOWN, Timing
+from perfctr.analysis.format1.estimator import half_width
+from perfctr.analysis.format1.sampling import Guide, Sampled
+from perfctr.analysis.format1.stand_ins import StandIns
+from perfctr.analysis.format1.timing import Timing
+from perfctr.analysis.measured import (
+    CAPTURED,
+    GRAPH,
+    MOST_UNKNOWN,
+    NO_VALUE,
+    NO_WORK,
+    NOT_READ,
+    PART_UNSEEN,
+    PEER,
+    PEER_GRAPH,
+    TOO_FEW,
+    UNPATCHED,
+)
 from perfctr.groups.counters import adds_up, counts_only_kernels, patches_kernels
 from perfctr.value import Value, estimated, exact, leaving_out, unavailable
-
-TOO_FEW = "the work did not repeat often enough for every counter pass. Run with --replay"
-NOT_READ = (
-    "the program ended before the counters were read. Let it exit normally, "
-    "or if it is a forked Python worker, import perfctr in it"
-)
-NO_VALUE = "CUPTI gave no value: this GPU lacks the unit or link, or is a shared MIG instance"
-GRAPH = (
-    "flop counters do not see CUDA graphs. Launch the kernels directly, or use TENSOR, which does"
-)
-PEER = "kernels that wait for a peer, such as NCCL's, are left out: counting them could deadlock"
-PEER_GRAPH = "the graph may hold kernels that wait for a peer, so counting it could deadlock"
-PART_UNSEEN = (
-    "a small part of the work was never counted in this pass, and is left out. "
-    "The interval allows for twice its share of the time; --replay counts it"
-)
-UNPATCHED = (
-    "CUPTI did not patch the kernels, so the counter would read 0. "
-    "Turn off torch.profiler, or whatever else traces kernels in this program"
-)
-NO_WORK = "the region gave the GPU no work to average over"
 
 
 class Counts:

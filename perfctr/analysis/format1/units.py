@@ -1,4 +1,8 @@
-"""One GPU's units of work, as columns. csrc/units.h says how work is divided into units."""
+"""One GPU's units of work, as columns.
+
+A unit is the launches up to the next repeat of a kernel, or all of a visit that kept recurring with
+the same number of launches. Each was counted in one pass or left alone.
+"""
 
 from functools import cached_property
 
@@ -20,9 +24,7 @@ class Units:
         self.log = log
         self.calls = calls
         self.sets = sets
-        self.attached = np.zeros(calls.visits, bool)
-        for first, last in log.attached:
-            self.attached[first : last + 1] = True
+        self.attached = log.attached_visits(calls.visits)
 
         self.recorded = len(log.units)
         per_visit = np.bincount(log.units["a"], minlength=calls.visits)

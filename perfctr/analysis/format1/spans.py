@@ -3,7 +3,7 @@
 import numpy as np
 
 from perfctr.analysis import journal as j
-from perfctr.analysis.units import Units
+from perfctr.analysis.format1.units import Units
 from perfctr.intervals import Array
 
 

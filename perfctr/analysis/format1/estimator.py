@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perfctr.analysis.statistics import student
 from perfctr.intervals import Array
 
 FEW_SAMPLES = 8  # with fewer, that they are all equal may be chance
@@ -16,10 +17,6 @@ ASSUMED_SPREAD = 0.05  # between like units, when nothing shows how much they di
 NEIGHBOURS = 8  # at most, on each side, in a local mean of times
 START_DELAY = 90e-6  # the most that a window, or an idle GPU, adds to a unit's time
 MOST_FIXED = 200e-6  # of a unit's time, whatever its work
-
-# Student's t at 97.5%, against the reciprocal of the degrees of freedom.
-_T_RECIPROCALS = [0, 1 / 30, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 1]
-_T_VALUES = [1.96, 2.042, 2.228, 2.571, 3.182, 4.303, 12.706]
 
 
 @dataclass
@@ -36,7 +33,7 @@ class Prediction:
 def half_width(variance: Array, instability: Array) -> Array:
     """Of a 95% interval. Both arguments may be sums over several series."""
     reciprocal = instability / np.where(variance > 0, variance, 1) ** 2
-    widths: Array = np.interp(reciprocal, _T_RECIPROCALS, _T_VALUES) * np.sqrt(variance)
+    widths: Array = student(reciprocal) * np.sqrt(variance)
     return widths
 
 

@@ -3,23 +3,16 @@
 import numpy as np
 
 from perfctr.analysis import journal as j
-from perfctr.analysis.estimator import START_DELAY, half_width
-from perfctr.analysis.sampling import Guide, Sampled
-from perfctr.analysis.spans import Spans
-from perfctr.analysis.stand_ins import StandIns
-from perfctr.analysis.units import Units
+from perfctr.analysis.format1.estimator import START_DELAY, half_width
+from perfctr.analysis.format1.sampling import Guide, Sampled
+from perfctr.analysis.format1.spans import Spans
+from perfctr.analysis.format1.stand_ins import StandIns
+from perfctr.analysis.format1.units import Units
+from perfctr.analysis.measured import CAPTURED, MOST_UNKNOWN, SLOWED, UNREAD
 from perfctr.intervals import Array
 from perfctr.value import Value, estimated, exact, unavailable
 
-MOST_UNKNOWN = 0.1  # the share of a region that may lack a usable measurement
 HOST_STALL = 0.02  # host time in a visit that its like do not explain, such as compiling or reading
-
-SLOWED = "counting slowed this work, and no like work ran uncounted. Run with --replay"
-CAPTURED = "the region only ran during a CUDA graph capture. Mark the graph's launch instead"
-UNREAD = (
-    "the GPU's times were not read: the program ended abruptly, "
-    "or over 8000 markers were waiting for the GPU at once"
-)
 
 
 class Timing:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from perfctr.analysis.estimator import Series, nearest
-from perfctr.analysis.sampling import alike
-from perfctr.analysis.units import Units
+from perfctr.analysis.format1.estimator import Series, nearest
+from perfctr.analysis.format1.sampling import alike
+from perfctr.analysis.format1.units import Units
 from perfctr.intervals import Array
 
 

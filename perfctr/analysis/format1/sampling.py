@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfctr.analysis.estimator import Series
+from perfctr.analysis.format1.estimator import Series
 from perfctr.intervals import Array
 
 

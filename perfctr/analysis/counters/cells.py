@@ -1,0 +1,144 @@
+"""Cuts pieces of work at the edges of samples, and sets up the regression for them.
+
+A cell is the part of one piece that lies in one sample. The model of a piece's count is linear in
+its length, as calls that differ need a term for time and a fixed loop one for calls. A class of
+pieces shares corrections to that line, and a profile along their length. It has one label, about
+one length and the same two labels before it, as those decide what is in the cache and the queue.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from perfctr.analysis.calls import ranges
+from perfctr.intervals import Array
+
+PARTS = 8  # of a profile. With one, a fixed loop of 30 us calls is 3.6% off; with eight, 0.6%
+# These keep the normal equations near 1,300 columns, which take 30 ms to solve.
+MOST_LABELS, MOST_CLASSES, MOST_PROFILES = 250, 200, 60
+
+
+@dataclass
+class Pieces:
+    """Stretches of GPU time. Those with one label are expected to do similar work.
+
+    Each process's are together and in order.
+    """
+
+    starts: Array
+    ends: Array
+    labels: Array  # from 0
+
+
+class Cells:
+    """`starts` and `ends` are those of samples, in order. A piece outside them has no cell."""
+
+    def __init__(self, pieces: Pieces, starts: Array, ends: Array) -> None:
+        first = np.searchsorted(ends, pieces.starts, "right")
+        last = np.maximum(np.searchsorted(starts, pieces.ends, "left"), first)
+        self.piece = np.repeat(np.arange(len(first)), last - first)
+        self.sample = ranges(first, last)
+        began = pieces.starts[self.piece]
+        self.length = (pieces.ends - pieces.starts)[self.piece]
+        self.low = np.maximum(starts[self.sample] - began, 0)  # seconds into the piece
+        self.high = np.minimum(ends[self.sample] - began, self.length)
+        self.seconds = np.maximum(self.high - self.low, 0)
+        self.label = pieces.labels[self.piece]
+        labels, count = pieces.labels, int(pieces.labels.max(initial=0)) + 1
+        contexts = (labels * count + np.roll(labels, 1)) * count + np.roll(labels, 2)
+        self.context = np.unique(contexts[self.piece], return_inverse=True)[1]
+
+
+def _ranks(groups: Array, stakes: Array) -> Array:
+    """Each group's place, from the one with the most at stake."""
+    ranks: Array = np.argsort(np.argsort(-np.bincount(groups, stakes), kind="stable"))
+    return ranks
+
+
+def _knots(into: Array, length: Array, period: float) -> Array:
+    """A place in a piece, from 0 to PARTS. A long piece has its knots close to its ends."""
+    half, step = PARTS // 2, np.minimum(length / PARTS, period / 2)
+    near = np.minimum(into, length - into)
+    edge = (half - 1) * step
+    place = np.where(near < edge, near / step, half - 1 + (near - edge) / (length / 2 - edge))
+    places: Array = np.clip(np.where(into <= length / 2, place, PARTS - place), 0, PARTS)
+    return places
+
+
+class Design:
+    """`matrix` has a row for each cell, in seconds, so that every coefficient is a rate.
+
+    Column 2n is the rate of label n, in order of stake. `owner` has each column's such n.
+    `part_rates` gives the rate in each part of each profile, which cannot be negative.
+    """
+
+    def __init__(self, cells: Cells, period: float, with_profiles: bool = True) -> None:
+        self._cells, self._entries = cells, list[tuple[Array, Array, Array]]()
+        stake = np.minimum(cells.length, period) * cells.seconds / cells.length
+        rank = _ranks(cells.label, stake)[cells.label]
+        self.pooled = rank >= MOST_LABELS  # the least of the labels share one set of coefficients
+        self.label = np.minimum(rank, MOST_LABELS)
+        self.labels = int(self.label.max(initial=0)) + 1
+        self._owners = [np.repeat(np.arange(self.labels), 2)]
+        self._add_lines(np.arange(len(rank)), self.label, 0)
+
+        octaves = np.log2(np.minimum(cells.length, 8 * period))
+        usual = np.bincount(cells.context, octaves) / np.maximum(np.bincount(cells.context), 1)
+        octave = np.clip((octaves - usual[cells.context]).round(), -4, 4).astype(np.int64)
+        classes = cells.context * 9 + octave + 4
+        rank = _ranks(classes, stake)[classes]
+        self._add_classes(rank, MOST_CLASSES, 2)
+        self._add_lines(chosen := np.flatnonzero(rank < MOST_CLASSES), rank[chosen], self._first)
+        if with_profiles:
+            self._add_classes(rank, MOST_PROFILES, PARTS - 1)
+            self._add_profiles(rank, period)
+
+        self.owner = np.concatenate(self._owners)
+        rows, columns, values = map(np.concatenate, zip(*self._entries, strict=True))
+        self.matrix = sparse.csr_array((values, (rows, columns)), (len(rank), len(self.owner)))
+        self.part_rates = self._part_rates(rank, period) if with_profiles else self.matrix[:0]
+
+    def _add_classes(self, rank: Array, most: int, columns_each: int) -> None:
+        self._first = sum(map(len, self._owners))
+        owners = np.zeros(min(int(rank.max(initial=0)) + 1, most), np.int64)
+        owners[rank[rank < most]] = self.label[rank < most]
+        self._owners.append(np.repeat(owners, columns_each))
+
+    def _add_lines(self, chosen: Array, group: Array, first: int) -> None:
+        """A rate, and how far the count fails to follow a piece's length."""
+        seconds, length = self._cells.seconds[chosen], self._cells.length[chosen]
+        pieces = np.maximum(np.bincount(group, seconds / length), 1e-12)
+        mean_length = (np.bincount(group, seconds) / pieces)[group]
+        self._entries.append((chosen, first + 2 * group, seconds))
+        self._entries.append((chosen, first + 2 * group + 1, seconds * (1 - mean_length / length)))
+
+    def _add_profiles(self, rank: Array, period: float) -> None:
+        """Each knot moves counts from after it to before it, so only a cut piece feels it."""
+        cells = self._cells
+        for into, sign in ((cells.high, 1), (cells.low, -1)):
+            cut = np.flatnonzero((rank < MOST_PROFILES) & (into > 0) & (into < cells.length))
+            length = cells.length[cut]
+            place = _knots(into[cut], length, period)
+            for knot in (np.floor(place), np.floor(place) + 1):
+                height = (1 - np.abs(place - knot)) * np.minimum(length / PARTS, period / 2)
+                inner = (knot > 0) & (knot < PARTS)
+                column = self._first + rank[cut] * (PARTS - 1) + knot.astype(np.int64) - 1
+                self._entries.append((cut[inner], column[inner], sign * height[inner]))
+
+    def _part_rates(self, rank: Array, period: float) -> sparse.csr_array:
+        cells, profiled = self._cells, np.flatnonzero(rank < MOST_PROFILES)
+        seconds = np.bincount(rank[profiled], cells.seconds[profiled])
+        means = sparse.csr_array(
+            (1 / seconds[rank[profiled]], (rank[profiled], profiled)), (len(seconds), len(rank))
+        )
+        lines = (means @ self.matrix[:, : self._first])[np.repeat(np.arange(len(seconds)), PARTS)]
+        steps = np.diff(np.eye(PARTS + 1)[:, 1:-1], axis=0)
+        length = np.bincount(rank[profiled], (cells.seconds * cells.length)[profiled]) / seconds
+        step = np.minimum(length / PARTS, period / 2)
+        widths = np.ones((len(seconds), PARTS))  # in steps
+        widths[:, PARTS // 2 - 1 : PARTS // 2 + 1] = (length / 2 / step - PARTS // 2 + 1)[:, None]
+        profiles = sparse.diags_array(1 / widths.ravel()) @ sparse.kron(
+            np.eye(len(seconds)), steps, "csr"
+        )
+        return sparse.csr_array(sparse.hstack([lines, profiles]))

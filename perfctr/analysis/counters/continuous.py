@@ -1,0 +1,308 @@
+"""Each region's counts from the sums that the PM sampler's samples were folded into."""
+
+from collections import defaultdict
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from perfctr.analysis import journal as j
+from perfctr.analysis import measured as m
+from perfctr.analysis.counters import sums
+from perfctr.analysis.counters.chunk import Sampled
+from perfctr.analysis.counters.flops import Traced, mixed_factor, sole_factor
+from perfctr.analysis.kernels.factors import WARP, Factor, Kernel, Pipe, Seen
+from perfctr.analysis.kernels.known import Kernels
+from perfctr.analysis.measured import Counted
+from perfctr.analysis.time.gpu import GpuTimes
+from perfctr.analysis.time.spans import Spans, has, launches_in
+from perfctr.groups.counters import adds_up, counts_link_traffic, follows_the_clock
+from perfctr.groups.sampler import TENSOR
+from perfctr.intervals import Array
+from perfctr.value import Value, estimated, exact, unavailable
+
+QUANTUM = 8  # the SMs' counters move in steps of 4, which may fall on either side of a call
+NOTICEABLE = 0.005  # of a value: a smaller part of its interval gets no reason
+
+LOST = (
+    "the sampler lost much of this region's work, as it was held up or ended early. "
+    "Try again on a quieter host"
+)
+FILLED = "some samples were lost. Their work is filled in, and the interval allows for all of it"
+BOUNDED = (
+    "the instructions of some kernels were not counted, as those ran only once, only in graphs or "
+    "for too long, so their opcodes bound the value. --replay counts them outside graphs"
+)
+
+
+@dataclass
+class Folded:
+    """One process's rows of every chunk of one GPU."""
+
+    sampled: Sampled
+    rows: Array
+    kernel_rows: Array
+    failure: str | None  # of the sampler
+
+    @staticmethod
+    def of(
+        journal: str, sampled: Sampled, chunks: list[sums.Chunk], failure: str | None
+    ) -> "Folded":
+        def rows(name: str, kind: "np.dtype[np.void]") -> Array:
+            parts = [
+                (getattr(c, name), c.journals.index(journal))
+                for c in chunks
+                if journal in c.journals
+            ]
+            own = (part[part["process"] == at] for part, at in parts if part.dtype == kind)
+            return np.concatenate([np.empty(0, kind), *own])
+
+        count = len(sampled.counters)
+        kernel_rows = rows("kernel_rows", sums.kernel_row_type(count))
+        return Folded(sampled, rows("rows", sums.row_type(count)), kernel_rows, failure)
+
+
+@dataclass
+class _Column:
+    """One counter for each set of open regions, or for each region."""
+
+    value: Array
+    replicates: Array  # a row for each replicate
+    doubt: Array
+    foreign: Array
+    open: Array  # the error of its factor
+    bounded: Array  # the part of that which only opcodes bound
+
+    def scaled(self, factor: Array) -> "_Column":
+        return _Column(*(part * factor for part in vars(self).values()))
+
+    def __add__(self, other: "_Column") -> "_Column":
+        return _Column(*map(np.add, vars(self).values(), vars(other).values()))
+
+    def per_region(self, spans: Spans) -> "_Column":
+        def total(part: Array) -> Array:
+            if not part.any():
+                return np.zeros((*part.shape[:-1], spans.calls.size))
+            return np.apply_along_axis(spans.per_region, -1, part)
+
+        return _Column(*map(total, vars(self).values()))
+
+    def fit_error(self) -> Array:
+        errors: Array = 2 * np.sqrt((self.replicates**2).mean(axis=0)) + self.doubt + self.foreign
+        return errors
+
+
+class ContinuousCounts:
+    """The `Counts` of analysis.measured."""
+
+    def __init__(
+        self, spans: Spans, times: GpuTimes, counters: list[str], folded: Folded, kernels: Kernels
+    ) -> None:
+        self._spans, self._times, self._folded, self._kernels = spans, times, folded, kernels
+        self._counters, self._table = counters, folded.sampled.table
+        self._rows = folded.rows[folded.rows["visit"] < spans.calls.visits]
+        self._set = spans.sets.of_visit[self._rows["visit"]]
+        busy = spans.working & (launches_in(spans.records) > 0)
+        worked, seen = spans.per_set(spans.seconds * busy), self._sum(self._rows["busy"])
+        self._seconds = spans.per_region(self._sum(self._rows["seconds"]))
+        self._unseen = spans.per_region(np.maximum(worked - seen, 0))
+        self._unseen /= np.maximum(spans.per_region(worked), 1e-12)
+        self._columns: dict[str, _Column] = {}
+        self._cuts: dict[str, Array] = {}  # what formulas get of each derived counter's `open`
+        for name in self._table.pipes_of(counters):
+            self._derive(Pipe(self._table, name))
+        for name in (name for name in counters if name not in self._table.derived):
+            source, scale = self._table.source(name)
+            if source in folded.sampled.counters:
+                self._columns[name] = (
+                    self._sampled(source).scaled(np.array(scale)).per_region(spans)
+                )
+        self._errors = {name: column.fit_error() for name, column in self._columns.items()}
+
+    def _sum(self, values: Array, kinds: tuple[int, ...] = (0, 1, 2)) -> Array:
+        """Per set. The rows are the last axis."""
+        chosen, totals = (
+            np.isin(self._rows["kind"], kinds),
+            np.zeros((self._spans.count, *values.shape[1:])),
+        )
+        np.add.at(totals, self._set[chosen], values[chosen])
+        return totals.T
+
+    def _part(self, source: str, *kinds: int) -> _Column:
+        """Visits whose spans were lost are taken to be like the rest, give or take as much."""
+        at, rows = self._folded.sampled.counters.index(source), self._rows
+        parts = (rows[name][:, at] for name in ("counts", "replicates", "doubt", "foreign"))
+        value, replicates, doubt, foreign = (self._sum(part, kinds) for part in parts)
+        filled = value * self._spans.lost_share() * adds_up(source)
+        return _Column(
+            value + filled, replicates, doubt + filled, foreign, *np.zeros((2, len(value)))
+        )
+
+    def _patched(self, source: str) -> _Column:
+        """Patching only adds work, so such a launch did no more than it seemed to, and probably as
+        much as the rest of its regions do in its time."""
+        clean, patched = self._part(source, sums.MIXED, sums.SOLE), self._part(source, sums.PATCHED)
+        times = self._times
+        likely = clean.value * times.patched_seconds / np.maximum(times.clean_seconds, 1e-12)
+        column = patched.scaled(np.minimum(likely / np.maximum(patched.value, 1e-300), 1))
+        column.doubt = column.doubt + np.minimum(np.abs(patched.value - likely), likely)
+        return column
+
+    def _sampled(self, source: str) -> _Column:
+        if follows_the_clock(source):
+            return self._part(source, sums.MIXED, sums.SOLE, sums.PATCHED)
+        return self._part(source, sums.MIXED, sums.SOLE) + self._patched(source)
+
+    def _members(self) -> dict[int, list[int]]:
+        """The symbols of each set's kernels, the first one first. 0 is a graph that was not traced."""
+        spans, traced = self._spans, self._folded.kernel_rows
+        members: dict[int, dict[int, None]] = defaultdict(dict)
+        launches = spans.log.launches
+        symbols = launches["id"] * ~has(launches, j.LAUNCH_GRAPH)
+        for own, symbol in zip(spans.launch_set.tolist(), symbols.tolist(), strict=True):
+            members[own][symbol] = None
+        for own, symbol in zip(
+            self._traced_sets().tolist(), traced["symbol"].tolist(), strict=True
+        ):
+            members[own].pop(0, None)
+            members[own][symbol] = None
+        return {own: list(found) for own, found in members.items()}
+
+    def _traced_sets(self) -> Array:
+        visits = np.minimum(self._folded.kernel_rows["visit"], self._spans.calls.visits - 1)
+        sets: Array = self._spans.sets.of_visit[visits]
+        return sets
+
+    def _seen(self, pipe: Pipe, kind: int, counts: Array) -> list[Seen]:
+        if pipe.name == TENSOR:
+            return [Seen()] * len(counts)
+        warps = self._part(self._table.warp_instructions, kind).value
+        threads = self._part(self._table.thread_instructions, kind).value
+        return [
+            Seen(min(t / w, WARP), c / w if kind == sums.SOLE else None)
+            if w > 0 and t > 0
+            else Seen()
+            for w, t, c in zip(warps.tolist(), threads.tolist(), counts.tolist(), strict=True)
+        ]
+
+    def _factors(self, pipe: Pipe, kind: int, counts: Array) -> tuple[Array, Array, Array]:
+        """For each column of a Factor and each set: its value, its error, and what is bounded."""
+        found = np.zeros((3, pipe.feeds.shape[1], len(counts)))
+        members, seen = self._members(), self._seen(pipe, kind, counts)
+        at = self._folded.sampled.counters.index(self._table.pipes[pipe.name])
+        order = np.argsort(sets := self._traced_sets(), kind="stable")
+        bounds = np.searchsorted(sets[order], np.arange(len(counts) + 1))
+        for own in np.flatnonzero(counts > 0).tolist():
+            symbols = members.get(own, [])
+            kernels = [self._kernels[symbol] if symbol else Kernel() for symbol in symbols]
+            if kind == sums.SOLE and kernels:
+                factor: Factor = sole_factor(pipe, kernels[0], seen[own])
+            else:
+                rows = self._folded.kernel_rows[order[bounds[own] : bounds[own + 1]]]
+                which = [symbols.index(symbol) for symbol in rows["symbol"].tolist()]
+                traced = Traced(
+                    which,
+                    rows["burst"],
+                    rows["odds"],
+                    rows["counts"][:, at],
+                    rows["replicates"][:, at],
+                )
+                factor = mixed_factor(pipe, kernels, seen[own], traced, counts[own])
+            found[:, :, own] = factor.value, factor.error, factor.error * factor.bounded
+        return found[0], found[1], found[2]
+
+    def _counted_launches(self, pipe: Pipe) -> tuple[Array, Array]:
+        """What each set's launches with counted instructions did, and whether that is all of its
+        patched ones."""
+        spans = self._spans
+        counts = np.zeros((spans.count, pipe.feeds.shape[1]))
+        complete = np.full(spans.count, pipe.name != TENSOR)
+        for launch in np.flatnonzero(has(spans.log.launches, j.LAUNCH_OPENS)).tolist():
+            if mix := self._kernels.mixes.get(launch):
+                counts[spans.launch_set[launch]] += pipe.exact(mix)
+            complete[spans.launch_set[launch]] &= mix is not None
+        return counts.T * complete, complete
+
+    def _derive(self, pipe: Pipe) -> None:
+        source, spans = self._table.pipes[pipe.name], self._spans
+        if source not in self._folded.sampled.counters:
+            return
+        counted, complete = self._counted_launches(pipe)
+        mixed, sole = self._part(source, sums.MIXED), self._part(source, sums.SOLE)
+        patched = self._patched(source).scaled(1.0 * ~complete)
+        mostly_sole = sole.value > mixed.value
+        mixed, sole = (
+            mixed + patched.scaled(1.0 * ~mostly_sole),
+            sole + patched.scaled(1.0 * mostly_sole),
+        )
+        parts = [
+            (c, self._factors(pipe, k, c.value))
+            for c, k in ((mixed, sums.MIXED), (sole, sums.SOLE))
+        ]
+
+        def column(at: int) -> _Column:
+            first, second = (
+                replace(
+                    c.scaled(value[at]), open=c.value * error[at], bounded=c.value * bounded[at]
+                )
+                for c, (value, error, bounded) in parts
+            )
+            both = first + second
+            return replace(both, value=both.value + counted[at]).per_region(spans)
+
+        count = len(pipe.counters)
+        columns = {
+            at: column(at) for at, name in enumerate(pipe.counters) if name in self._counters
+        }
+        self._columns |= {pipe.counters[at]: found for at, found in columns.items()}
+        for family in {pipe.family[at] for at in columns} - {None}:
+            own = [at for at in columns if pipe.family[at] == family]
+            apart = sum(pipe.flops[at] * columns[at].open for at in own)
+            whole = len(own) == pipe.family.count(family)
+            cut = column(count + (family or 0)).open / np.maximum(apart, 1e-300)
+            self._cuts |= {pipe.counters[at]: np.minimum(cut, 1) for at in own if whole}
+
+    def _value(self, name: str, region: int, cut: float) -> Value:
+        if name not in self._columns:
+            return unavailable(m.NO_VALUE)
+        column = self._columns[name]
+        number, opened = float(column.value[region]), float(column.open[region]) * cut
+        if np.isnan(number):
+            return unavailable(m.NO_VALUE)
+        if follows_the_clock(name):
+            return self._level(name, region, number)
+        if not self._times.launches[region] and not counts_link_traffic(name):
+            return exact(0)
+        error = self._errors[name][region] + opened
+        if name not in self._table.derived:
+            error += QUANTUM
+        elif not number and not error:
+            return exact(0)
+        causes = (
+            (m.STRANGER, column.foreign[region]),
+            (FILLED, self._unseen[region] * number),
+            (BOUNDED, column.bounded[region] * cut),
+        )
+        reason = next((why for why, size in causes if size > NOTICEABLE * number and size), None)
+        return estimated(round(number), round(error), reason=reason)
+
+    def _level(self, name: str, region: int, number: float) -> Value:
+        if adds_up(name):
+            return estimated(number, number * self._unseen[region])
+        if not self._seconds[region]:
+            return unavailable(m.NO_WORK)
+        return exact(float(f"{number / self._seconds[region]:.9g}"))
+
+    def counted(self, region: int, failure: str | None) -> Counted:
+        missing = None
+        if self._times.only_captured(region):
+            missing = m.CAPTURED
+        elif self._times.unread[region]:
+            missing = failure or m.UNREAD
+        elif self._unseen[region] > m.MOST_UNKNOWN:
+            missing = self._folded.failure or LOST
+        if missing:
+            return Counted(dict.fromkeys(self._counters, unavailable(missing)))
+        return Counted(
+            {name: self._value(name, region, 1) for name in self._counters},
+            {name: self._value(name, region, cut[region]) for name, cut in self._cuts.items()},
+        )

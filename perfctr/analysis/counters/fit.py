@@ -1,0 +1,219 @@
+"""Divides each sample's counts among the pieces of work in it, so that the parts add up to it.
+
+A weighted ridge regression predicts every cell's count, and the sample is divided in proportion.
+A sample that holds one label's work alone is simply added up, whatever the regression says.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg, sparse
+
+from perfctr.analysis.counters.cells import Cells, Design, Pieces
+from perfctr.intervals import Array
+
+REPLICATES = 32
+# A class of pieces may differ this much from its label's rate, before any sample says so.
+CLASS_SPREAD = 1.0
+# The noise that is assumed, as a share of a sample, until that many samples have shown it.
+ASSUMED_NOISE, CONVINCING = 0.1, 4
+LEAST_NOISE = 0.002
+# A negative rate is pulled to 0 as hard as the data pull on their best known coefficient.
+STIFFNESS, MOST_ROUNDS = 1.0, 8
+OUTLYING = 2.0  # standard deviations
+# Misfit does not average out. On recordings of fixed loops, the counts that come from shared
+# samples are off by up to this share, and by what a piece does in this many seconds.
+MISFIT, BLUR = 0.005, 0.4e-6
+TRICKLE = 1e-9  # of the highest rate: what work that should count nothing is taken to do
+
+
+@dataclass
+class Samples:
+    """In order of time. A row of NaN stands for a stretch in which samples were lost."""
+
+    starts: Array
+    ends: Array
+    values: Array  # a column for each counter
+
+    @property
+    def lost(self) -> Array:
+        mask: Array = np.isnan(self.values).all(axis=1)
+        return mask
+
+    @property
+    def period(self) -> float:
+        return float(np.median((self.ends - self.starts)[~self.lost]))
+
+
+@dataclass
+class Shares:
+    """For each row and counter."""
+
+    counts: Array
+    cells: Array  # the counts of each cell instead
+    replicates: Array  # how far the counts move in each of REPLICATES draws of the fit's errors
+    doubt: Array  # the error that is not random: misfit, and what was filled in for lost samples
+
+
+def _summing(groups: Array, count: int) -> sparse.csr_array:
+    members = np.arange(len(groups))
+    return sparse.csr_array((np.ones(len(groups)), (groups, members)), (count, len(groups)))
+
+
+def _without_negatives(totals: Array) -> Array:
+    """With the same sum."""
+    positive = np.maximum(totals, 0)
+    scaled: Array = positive * (max(totals.sum(), 0) / max(positive.sum(), 1e-300))
+    return scaled
+
+
+class Fit:
+    def __init__(self, samples: Samples, pieces: Pieces, with_profiles: bool = True) -> None:
+        self.samples, self.lost = samples, samples.lost
+        cells = self.cells = Cells(pieces, samples.starts, samples.ends)
+        design = self.design = Design(cells, samples.period, with_profiles)
+        self._random = np.random.default_rng(int(samples.starts[0] * 1e6) % 2**63)
+        self._by_sample = _summing(cells.sample, len(samples.starts))
+        self._busy = self._by_sample @ cells.seconds
+        # The inside of a long piece says nothing of its edges, where samples are shared.
+        reach = np.minimum(cells.low, cells.length - cells.high) < 4 * samples.period
+        self._used = np.flatnonzero((self._by_sample @ reach > 0) & ~self.lost)
+        self._matrix = sparse.csr_array(self._by_sample @ design.matrix)[self._used]
+        self._exposure = self._matrix[:, : 2 * design.labels : 2]
+
+    def _prior(self, seen: Array, ceilings: Array) -> tuple[Array, Array]:
+        """Each coefficient's mean and spread. A label's rate may be anything up to its ceiling."""
+        design, busy = self.design, self._busy[self._used]
+        exposure = np.maximum(self._exposure.sum(axis=0), 1e-12)
+        around = self._exposure.T @ (seen / np.maximum(busy, 1e-9)) / exposure
+        highest = max(float(around.max()), float(seen.max()) / self.samples.period)
+        limits = np.maximum(ceilings, TRICKLE) * highest
+        around = np.where(ceilings < 1, np.minimum(around, limits / 2), around)
+        mean = np.zeros(len(design.owner))
+        mean[: 2 * design.labels : 2] = around
+        spread = CLASS_SPREAD * np.maximum(around, limits / 100)[design.owner]
+        spread[: 2 * design.labels : 2] = limits
+        return mean, spread
+
+    def _variances(self, seen: Array, predicted: Array, freedom: float) -> Array:
+        """Each label adds its own scatter, which grows with what the sample holds. A sample far
+        outside that, as at the start of a loop, weighs no more than one at OUTLYING."""
+        size = np.maximum(predicted, seen) + seen.mean() / 20
+        misses = np.abs(seen - predicted) / size
+        shares = sparse.diags_array(1 / np.maximum(self._busy[self._used], 1e-12)) @ self._exposure
+        count = shares.sum(axis=0) * freedom
+        typical = (shares.T @ misses + CONVINCING * ASSUMED_NOISE / (1 + count)) / (
+            count + CONVINCING
+        )
+        variances = np.pi / 2 * (shares @ typical**2) + LEAST_NOISE**2
+        weighed: Array = np.maximum(variances, (misses / OUTLYING) ** 2) * size**2
+        return weighed
+
+    def _solve(self, seen: Array, ceilings: Array) -> tuple[Array, Array, Array, Array]:
+        """The coefficients, the Cholesky factor of their precision, its scale, and the variances."""
+        mean, spread = self._prior(seen, ceilings)
+        matrix = sparse.csr_array(self._matrix @ sparse.diags_array(spread))
+        excess = seen - self._matrix @ mean
+        variances = (ASSUMED_NOISE * (seen.mean() + seen) / 2) ** 2
+        for last in (False, False, True):
+            weighted = sparse.csr_array(matrix.T @ sparse.diags_array(1 / variances))
+            precision = (weighted @ matrix).toarray() + np.eye(len(mean))
+            factor = linalg.cholesky(precision, lower=True, check_finite=False)
+            step = linalg.cho_solve((factor, True), weighted @ excess, check_finite=False)
+            if not last:
+                fitted = np.count_nonzero(np.diag(factor) > 2)  # columns that the data decide
+                freedom = max(1 - fitted / len(seen), 0)
+                variances = self._variances(seen, seen - excess + matrix @ step, freedom)
+        step = self._keep_positive(step, precision, weighted @ excess, mean, spread)
+        return mean + spread * step, factor, spread, variances
+
+    def _keep_positive(
+        self, step: Array, precision: Array, pull: Array, mean: Array, spread: Array
+    ) -> Array:
+        """A loop hides any wave that repeats with the samples. This keeps such waves small."""
+        rates = sparse.csr_array(self.design.part_rates @ sparse.diags_array(spread))
+        rest = self.design.part_rates @ mean
+        stiffness = (
+            STIFFNESS * np.diag(precision).max() / np.maximum((rates**2).sum(axis=1), 1e-300)
+        )
+        held = np.zeros(len(rest), bool)
+        for _ in range(MOST_ROUNDS):
+            if ((negative := rest + rates @ step < 0) == held).all():
+                break
+            held = negative
+            springs = sparse.csr_array(rates.T @ sparse.diags_array(stiffness * held))
+            factor = linalg.cho_factor(precision + (springs @ rates).toarray(), check_finite=False)
+            step = linalg.cho_solve(factor, pull - springs @ rest, check_finite=False)
+        return step
+
+    def misfit(self, values: Array) -> float:
+        """The mean size of the residuals, as a share of the mean sample."""
+        seen = values[self._used]
+        if not seen.any():
+            return 0
+        coefficients = self._solve(seen, np.ones(self.design.labels))[0]
+        return float(np.abs(seen - self._matrix @ coefficients).mean() / seen.mean())
+
+    def _predict(
+        self, values: Array, ceilings: Array, random: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """Each cell's count, draws of the coefficients' errors, and each sample's noise."""
+        design, seen = self.design, values[self._used]
+        noise = np.zeros(len(values))
+        if not seen.any():
+            return np.zeros(len(ceilings)), np.zeros((len(design.owner), REPLICATES)), noise
+        of_labels = np.zeros(design.labels)
+        np.maximum.at(of_labels, design.label, ceilings)
+        coefficients, factor, spread, variances = self._solve(seen, of_labels)
+        residuals = np.abs(seen - self._matrix @ coefficients)
+        noise[self._used] = np.minimum(np.maximum(residuals, np.sqrt(variances)), seen)
+        normal = random.standard_normal((len(spread), REPLICATES))
+        draws = spread[:, None] * linalg.solve_triangular(factor, normal, trans="T", lower=True)
+        return design.matrix @ coefficients * (ceilings > 0), draws, noise
+
+    def share(self, values: Array, ceilings: Array, rows: Array, count: int) -> Shares:
+        """Of one counter. `rows` says where each piece's counts go, and `ceilings` how fast it can
+        count, as a share of the fastest."""
+        cells, random = self.cells, self._random
+        ceilings, row, lost = ceilings[cells.piece], rows[cells.piece], self.lost[cells.sample]
+        predicted, draws, noise = self._predict(values, ceilings, random)
+        expected = self._by_sample @ predicted
+        values = np.where(self.lost, np.maximum(expected, 0), values)
+
+        # Cutting negative predictions off would bias small counts, so only the weights are cut.
+        least = (values / np.maximum(self._busy, 1e-12))[cells.sample] * cells.seconds / 100
+        weights = np.maximum(predicted, least * np.maximum(ceilings, TRICKLE)) + 1e-300
+        part = weights / (self._by_sample @ weights)[cells.sample]
+        counts = predicted + part * (values - expected)[cells.sample]
+        empty = values[cells.sample] == 0
+        counts[empty] = 0
+
+        # Errors arise only in the samples that rows share.
+        parts = sparse.coo_array((part * ~lost, (row, cells.sample)), (count, len(values)))
+        parts.sum_duplicates()
+        able = ceilings > 0
+        shared = (self._by_sample @ able > self._own_cells(row, able)) & (values > 0)
+        own, sample = parts.data, parts.col
+        scatter = np.bincount(parts.row, noise[sample] ** 2 * own * (1 - own).clip(0), count)
+        felt = shared[cells.sample] & able & ~lost
+        moved = sparse.csr_array(sparse.diags_array(felt * 1.0) @ self.design.matrix)
+        slopes = _summing(row, count) @ moved - parts @ (self._by_sample @ moved)
+        replicates = slopes @ draws
+        replicates += np.sqrt(scatter)[:, None] * random.standard_normal(replicates.shape)
+        most = np.bincount(parts.row, (values * shared)[sample] * np.maximum(own, 1 - own), count)
+        size = 2 * np.sqrt((replicates**2).mean(axis=1))
+        replicates *= np.minimum(most / np.maximum(size, 1e-300), 1)[:, None]
+
+        misfit = np.minimum(MISFIT + BLUR / cells.length, 1)
+        unsure = np.where(lost | (self.design.pooled & felt), 1, misfit * felt)
+        doubt = np.bincount(row, np.abs(counts) * unsure, count)
+        return Shares(
+            _without_negatives(np.bincount(row, counts, count)), counts, replicates, doubt
+        )
+
+    def _own_cells(self, row: Array, able: Array) -> Array:
+        """For each sample, the most cells that can count which any one row has in it."""
+        shape = int(row.max(initial=0)) + 1, len(self.lost)
+        cells = sparse.csc_array((able * 1.0, (row, self.cells.sample)), shape)
+        most: Array = cells.max(axis=0).toarray().ravel()
+        return most

@@ -1,0 +1,1 @@
+"""What kernels do, by their machine code."""

@@ -1,0 +1,74 @@
+"""What is asked of one process's work on one GPU, however it was measured, and why it may fail."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from perfctr.intervals import Array
+from perfctr.value import Value
+
+MOST_UNKNOWN = 0.1  # the share of a region that may lack a measurement
+
+CAPTURED = "the region only ran during a CUDA graph capture. Mark the graph's launch instead"
+SLOWED = (
+    "counting slowed most of this region's work, so its true time is unknown. Run with --replay"
+)
+UNREAD = (
+    "the GPU's times were not read: the program ended abruptly, "
+    "or over 8000 markers were waiting for the GPU at once"
+)
+TOO_FEW = "the work did not repeat often enough for every counter pass. Run with --replay"
+NOT_READ = (
+    "the program ended before the counters were read. Let it exit normally, "
+    "or if it is a forked Python worker, import perfctr in it"
+)
+NO_VALUE = "CUPTI gave no value: this GPU lacks the unit or link, or is a shared MIG instance"
+GRAPH = (
+    "flop counters in windows do not see CUDA graphs. Launch the kernels directly, "
+    "or use TENSOR, which does"
+)
+PEER = "kernels that wait for a peer, such as NCCL's, are left out: counting them could deadlock"
+PEER_GRAPH = "the graph may hold kernels that wait for a peer, so counting it could deadlock"
+PART_UNSEEN = (
+    "a small part of the work was never counted in this pass, and is left out. "
+    "The interval allows for twice its share of the time; --replay counts it"
+)
+UNPATCHED = (
+    "CUPTI did not patch the kernels, so the counter would read 0. "
+    "Turn off torch.profiler, or whatever else traces kernels in this program"
+)
+STRANGER = (
+    "another process used this GPU, and the interval allows for its work being in the counts. "
+    "Use a GPU of your own, or --counting windows"
+)
+NO_WORK = "the region gave the GPU no work to average over"
+
+
+@dataclass
+class Counted:
+    """A region's counters.
+
+    Adds and FMAs that share one pipe count err in opposite ways. `in_formulas` has such counters
+    with their errors cut, so that those add up to the error of the flops.
+    """
+
+    values: dict[str, Value]
+    in_formulas: dict[str, Value] = field(default_factory=dict)
+
+
+class Times(Protocol):
+    """The arrays have an entry for each region. A `failure` is the cause of what is missing."""
+
+    launches: Array
+    captured: Array  # whether it was open during a capture
+    delay: Array  # how long counting held the host up in it
+
+    def gpu_time(self, region: int, failure: str | None) -> Value: ...
+
+    def wall_time(self, region: int, gpu_time: Value) -> Value: ...
+
+    def undisturbed(self) -> Array:
+        """The spans in which the program's work ran at full speed, in order of visit."""
+
+
+class Counts(Protocol):
+    def counted(self, region: int, failure: str | None) -> Counted: ...

@@ -1,0 +1,1 @@
+"""GPU and wall times, as they would have been without counting."""

@@ -1,0 +1,45 @@
+"""A GPU's samples in a run's mailbox, and the sums that they are folded into."""
+
+import contextlib
+import io
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from perfctr.intervals import Array
+from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, write_whole
+
+
+def read_samples(paths: list[Path], counters: int) -> Array:
+    """Rows of the leading columns and then the counters. A damaged row is a lost sample."""
+    width = LEADING_COLUMNS + counters
+    parts = [np.empty((0, width))]
+    for path in paths:
+        with contextlib.suppress(OSError):  # it has just been folded
+            raw = path.read_bytes()
+            parts.append(
+                np.frombuffer(raw, "<f8", len(raw) // 8 // width * width).reshape(-1, width)
+            )
+    rows = np.concatenate(parts)
+    with np.errstate(invalid="ignore", over="ignore"):
+        lengths = rows[:, 1] - rows[:, 0]
+        rows = rows[(lengths > 0) & (lengths < 1) & (rows[:, 0] > 0) & (rows[:, 0] < 1e9)]
+        rows[:, LEADING_COLUMNS:][~(np.abs(rows[:, LEADING_COLUMNS:]) < 1e30)] = np.nan
+    ordered: Array = rows[np.argsort(rows[:, 0], kind="stable")]
+    return ordered
+
+
+def write_folded(box: Mailbox, gpu: str, until: float, arrays: dict[str, Array]) -> None:
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **arrays)
+    write_whole(box.path / f"{gpu}.{round(until * 1e6):020}.folded", file.getvalue())
+
+
+def read_folded(box: Mailbox, gpu: str) -> list[dict[str, Array]]:
+    """In order of time. One that is damaged leaves a stretch with no samples."""
+    chunks = []
+    for path in sorted(box.path.glob(f"{gpu}.*.folded")):
+        with contextlib.suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as file:
+            chunks.append(dict(file))
+    return chunks
