@@ -13,6 +13,8 @@ enum { BURST_LAUNCHES = 512 };
 #define SHARE_OF_BUDGET 0.15
 /* The trace adds instructions to a kernel, which the counters see, so most work stays untraced. */
 #define HIGHEST_ODDS 0.25
+/* cuBLAS brings new kernels for each new shape, so only this many are traced outside the budget. */
+enum { FREE_BURSTS = 12 };
 
 void bursts_begin(struct bursts *b) {
     const int64_t now = now_ns();
@@ -35,6 +37,7 @@ static void draw(struct bursts *b, const struct track *track, bool certain) {
     const double odds = certain ? 1 : fmin(draws_odds(&b->draws, &b->all, now_ns()), HIGHEST_ODDS);
     b->on = uniform(mix(b->draws.random++, 0)) < odds;
     b->certain = certain;
+    b->forced += certain;
     b->left = BURST_LAUNCHES;
     struct record record = {.kind = RECORD_BURST, .gpu = track->gpu, .id = b->number += b->on};
     memcpy(&record.c, &odds, sizeof odds);
@@ -42,9 +45,16 @@ static void draw(struct bursts *b, const struct track *track, bool certain) {
         journal_write(record);
 }
 
+/* Only the trace tells which kernels a graph has. */
+static bool must_trace(const struct bursts *b, const struct work *work) {
+    const double earned = b->draws.share * (now_ns() - b->all.first_seen) / BURST_COST;
+    return work->flags & LAUNCH_GRAPH || b->forced < FREE_BURSTS + earned;
+}
+
 void bursts_launch(struct bursts *b, struct track *track, const struct work *work, bool novel) {
-    if (!b->left || (novel && !b->certain))
-        draw(b, track, novel);
+    const bool certain = novel && must_trace(b, work);
+    if (!b->left || (certain && !b->certain))
+        draw(b, track, certain);
     b->left = work->flags & LAUNCH_GRAPH ? 0 : b->left - 1;
     trace_want(track->gpu, b->on);
     set_kind(track, b->on && trace_running() ? SPAN_TRACED : 0);

@@ -10,6 +10,7 @@ struct bursts {
     struct draws draws;
     struct stratum all;
     uint32_t left;   /* launches until the next draw */
+    uint32_t forced; /* bursts that were certain to be traced */
     uint16_t number; /* of the latest burst */
     bool on, certain;
 };

@@ -29,6 +29,8 @@ static struct {
     pthread_t flusher;
 } state;
 static atomic_bool accepting;
+/* A launch that CUPTI is patching can hang for good if another thread flushes meanwhile. */
+static pthread_mutex_t flush_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static void CUPTIAPI provide_buffer(uint8_t **buffer, size_t *size, size_t *most_records) {
     *buffer = malloc(BUFFER_SIZE);
@@ -66,10 +68,12 @@ static void *keep_flushing(void *unused) {
     session_hide_thread();
     driver.ThreadExchangeStreamCaptureMode(&(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_RELAXED});
     for (int64_t due = now_ns() + FLUSH_PERIOD; accepting; sleep_ns(5 * MILLISECOND)) {
-        if (now_ns() > due && !rivals_seen()) {
+        pthread_mutex_lock(&flush_lock);
+        if (now_ns() > due && !state.held && !rivals_seen()) {
             cupti.ActivityFlushAll(0);
             due = now_ns() + FLUSH_PERIOD;
         }
+        pthread_mutex_unlock(&flush_lock);
     }
     return unused;
 }
@@ -105,15 +109,18 @@ static void update(void) {
 
 static void set_bit(uint64_t *bits, int gpu, bool on) {
     *bits = (*bits & ~(UINT64_C(1) << gpu)) | (uint64_t)on << gpu;
-    update();
 }
 
 void trace_want(int gpu, bool on) {
     set_bit(&state.wanted, gpu, on);
+    update();
 }
 
 void trace_hold_off(int gpu, bool held) {
+    pthread_mutex_lock(&flush_lock);
     set_bit(&state.held, gpu, held);
+    pthread_mutex_unlock(&flush_lock);
+    update();
 }
 
 bool trace_running(void) {
@@ -141,5 +148,6 @@ void trace_finish(bool idle) {
 
 void trace_forget(void) {
     accepting = false;
+    pthread_mutex_init(&flush_lock, NULL);
     memset(&state, 0, sizeof state);
 }
