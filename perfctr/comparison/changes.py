@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfctr.analysis.estimator import half_width
+from perfctr.analysis.format1.estimator import half_width
 from perfctr.errors import UsageError
 from perfctr.result import Region, Result, load
 from perfctr.value import Value, estimated, total, unavailable

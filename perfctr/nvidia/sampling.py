@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import math
 import mmap
 import time
 from collections.abc import Iterator, Sequence
@@ -39,6 +40,10 @@ class Sampler:
         self._offset = time.time_ns() - time.monotonic_ns()
         self._last_end: int | None = None
         self._interval = self._drained_at = 0.0
+        # An image often ends with part of a sample, such as most TPCs' counts. The next image then
+        # has only the rest, and calls that sample complete.
+        self._early_parts: list[list[float]] = []
+        self._sums = [at for at, name in enumerate(counters) if name.endswith(".sum")]
 
     def _call(self, function: str, **fields: Any) -> Any:
         name = f"cuptiPmSampling{function}"
@@ -63,8 +68,8 @@ class Sampler:
         most = c_uint32(samples)
         return int(self._call("GetCounterDataSize", **self._names, most=most, size=c_size_t).size)
 
-    def _decode(self) -> tuple[dict[str, Any], int]:
-        """Returns the image, and how many samples it has."""
+    def _decode(self) -> tuple[dict[str, Any], int, int]:
+        """Returns the image, and how many of its samples are complete, and how many begun."""
         now = time.monotonic()
         expected = (now - self._drained_at) / self._interval * HEADROOM + SPARE_SAMPLES
         size = c_size_t(self._image_size(min(round(expected), MOST_SAMPLES)))
@@ -73,7 +78,8 @@ class Sampler:
         self._call("DecodeData", **image, why=c_int, overflow=c_uint8)
         counts = dict.fromkeys(("total", "populated", "completed"), c_size_t)
         name = "cuptiPmSamplingGetCounterDataInfo"
-        return image, call(self._cupti.library, name, **image, **counts).completed
+        found = call(self._cupti.library, name, **image, **counts)
+        return image, found.completed, found.populated
 
     def _monotonic(self, start: int, end: int) -> tuple[float, float]:
         """Samples have Unix times. If that clock steps, so does the first sample to follow it."""
@@ -88,23 +94,32 @@ class Sampler:
 
     def drain(self, keep: bool = True) -> list[Sample]:
         """The very first sample has a false start, and some after a loss have no length."""
-        image, count = self._decode()
+        image, count, begun = self._decode()
         at, library = {**image, "index": c_size_t}, self._cupti.library
         info = "cuptiPmSamplingCounterDataGetSampleInfo"
         times = Call(library, info, object=self._object, **at, start=c_uint64, end=c_uint64)
         name, output = "cuptiProfilerHostEvaluateToGpuValues", address(self._values)
         evaluate = Call(library, name, host=self._host, **at, **self._names, values=output)
-        samples = []
+        samples, early_parts = [], self._early_parts
+
+        def values(index: int) -> list[float]:
+            evaluate.params.index = index
+            evaluate()
+            found = self._values[:]
+            for at in self._sums if index < len(early_parts) else ():
+                found[at] += 0 if math.isnan(early_parts[index][at]) else early_parts[index][at]
+            return found
+
         for index in range(count if keep else min(count, 1)):
-            times.params.index = evaluate.params.index = index
+            times.params.index = index
             start, end = times().start, times.params.end
             if end <= start and self._last_end is not None:
                 continue
             if keep and self._last_end is not None:
-                evaluate()
                 follows = start == self._last_end
-                samples.append(Sample(*self._monotonic(start, end), self._values[:], follows))
+                samples.append(Sample(*self._monotonic(start, end), values(index), follows))
             self._last_end = end
+        self._early_parts = [values(index) for index in range(count, begun)]
         return samples
 
     @contextlib.contextmanager

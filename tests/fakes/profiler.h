@@ -18,7 +18,7 @@ struct range {
 };
 
 struct image {
-    size_t capacity, count;
+    size_t capacity, count, begun;
     int kind, pass;
     struct range ranges[];
 };

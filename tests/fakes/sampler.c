@@ -1,6 +1,7 @@
 /* The fake CUPTI's PM sampling, which sees every process's work. As on the card, the first sample
  * has a false start, those that do not fit the image are lost, and stopping drops the one under
- * way. Patched kernels run more instructions, and a change of process is a context switch. */
+ * way. An image ends with part of a sample. Patched kernels run more instructions, and a change of
+ * process is a context switch. */
 #include <cupti_pmsampling.h>
 
 #include "profiler.h"
@@ -13,6 +14,7 @@ struct CUpti_PmSampling_Object {
     int device, kind, last_pid;
     double interval, next, offset;
     long taken, with_work, read_to;
+    struct range rest;
     FILE *claim;
     size_t count;
     struct pending {
@@ -122,6 +124,19 @@ static bool is_lost(CUpti_PmSampling_Object *s, const struct range *range) {
     return s->with_work >= first && s->with_work < first + count;
 }
 
+/* The instruction counts stay in this image, and all the others come in the next. */
+static void leave_last_unfinished(CUpti_PmSampling_Object *s, struct image *image) {
+    image->begun = image->count;
+    s->rest = (struct range){0};
+    if (image->count < 2)
+        return;
+    struct range *const early = &image->ranges[--image->count];
+    s->rest = *early;
+    *early = (struct range){.start = early->start, .end = early->end};
+    memcpy(early->warps, s->rest.warps, sizeof early->warps);
+    memset(s->rest.warps, 0, sizeof early->warps);
+}
+
 CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *p) {
     MAY_FAIL;
     CUpti_PmSampling_Object *sampler = p->pPmSamplingObject;
@@ -130,6 +145,8 @@ CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *p) {
     image->kind = sampler->kind;
     p->decodeStopReason = CUPTI_PM_SAMPLING_DECODE_STOP_REASON_END_OF_RECORDS;
     read_log(sampler);
+    if (sampler->rest.end)
+        image->ranges[image->count++] = sampler->rest;
     for (; sampler->next + sampler->interval < now; sampler->next += sampler->interval) {
         const struct range range = take_sample(sampler);
         if (image_size(image->count + 1) > p->counterDataImageSize)
@@ -137,11 +154,13 @@ CUptiResult cuptiPmSamplingDecodeData(CUpti_PmSampling_DecodeData_Params *p) {
         else if (!is_lost(sampler, &range))
             image->ranges[image->count++] = range;
     }
+    leave_last_unfinished(sampler, image);
     return 0;
 }
 
 CUptiResult cuptiPmSamplingGetCounterDataInfo(CUpti_PmSampling_GetCounterDataInfo_Params *p) {
     CHECK(PmSampling_GetCounterDataInfo);
+    p->numPopulatedSamples = ((const struct image *)p->pCounterDataImage)->begun;
     p->numCompletedSamples = ((const struct image *)p->pCounterDataImage)->count;
     return 0;
 }

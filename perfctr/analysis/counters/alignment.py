@@ -13,7 +13,11 @@ from perfctr.analysis.counters.fit import Fit, Samples
 
 USUAL_OFFSET = 2e-6  # an event completes about this long after the call that records it
 STEP, FARTHEST = 2e-6, 2e-3
+LEAST_MISFIT = 0.005
 FEWEST_SAMPLES, MOST_SAMPLES, MOST_COUNTERS = 200, 1500, 3
+# Work that is uneven along its calls is also explained a little better by a false offset. So one
+# that is more than NEARBY steps away must be clearly better.
+NEARBY, CLEAR_GAIN = 1, 1.5
 
 
 def find_offset(samples: Samples, pieces: Pieces, start: float) -> float:
@@ -36,7 +40,7 @@ def find_offset(samples: Samples, pieces: Pieces, start: float) -> float:
             pieces.starts[near] + offset, pieces.ends[near] + offset, pieces.labels[near]
         )
         fit = Fit(some, moved, with_profiles=False)
-        return float(sum(np.log(fit.misfit(some.values[:, at]) + 1e-6) for at in counters))
+        return float(sum(np.log(fit.misfit(some.values[:, at]) + LEAST_MISFIT) for at in counters))
 
     best, stride = 0, 1
     while stride and abs(best) * STEP < FARTHEST:
@@ -44,8 +48,10 @@ def find_offset(samples: Samples, pieces: Pieces, start: float) -> float:
         best, stride = (
             (better, stride * 2) if misfit(better) < misfit(best) else (best, stride // 2)
         )
+    if (misfit(0) - misfit(best)) / len(counters) < np.log(CLEAR_GAIN):
+        nearby = round((USUAL_OFFSET - start) / STEP) if abs(start) < 4 * STEP else 0
+        best = min(range(nearby - NEARBY, nearby + NEARBY + 1), key=misfit)
     before, here, after = misfit(best - 1), misfit(best), misfit(best + 1)
     curvature = before - 2 * here + after
-    return start + STEP * (
-        best + (np.clip((before - after) / 2 / curvature, -1, 1) if curvature > 0 else 0)
-    )
+    fraction = np.clip((before - after) / 2 / curvature, -0.5, 0.5) if curvature > 0 else 0
+    return float(start + STEP * (best + fraction))

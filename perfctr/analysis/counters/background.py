@@ -36,10 +36,10 @@ def _keep_folding(box: Mailbox, order: Order) -> None:
     while box.is_open():
         time.sleep(GLANCE)
         for gpu in (gpu for gpu in order.counters if len(box.sample_files(gpu)) >= FEWEST_FILES):
-            from perfctr.analysis.counters.fold import Folding
+            from perfctr.analysis.counters import fold
 
             if gpu not in foldings:
-                foldings[gpu] = Folding(box, order, gpu)
+                foldings[gpu] = fold.Folding(box, order, gpu)
             _fold_finished(box, gpu, foldings[gpu])
 
 

@@ -3,7 +3,7 @@
 A cell is the part of one piece that lies in one sample. The model of a piece's count is linear in
 its length, as calls that differ need a term for time and a fixed loop one for calls. A class of
 pieces shares corrections to that line, and a profile along their length. It has one label, about
-one length and the same two labels before it, as those decide what is in the cache and the queue.
+one length and the same labels before it, as those tell what it works on and what is in the cache.
 """
 
 from dataclasses import dataclass
@@ -15,8 +15,10 @@ from perfctr.analysis.calls import ranges
 from perfctr.intervals import Array
 
 PARTS = 8  # of a profile. With one, a fixed loop of 30 us calls is 3.6% off; with eight, 0.6%
-# These keep the normal equations near 1,300 columns, which take 30 ms to solve.
-MOST_LABELS, MOST_CLASSES, MOST_PROFILES = 250, 200, 60
+# A context is up to 2 ** DOUBLINGS labels. With three, ResNet's kernels are up to 20% off.
+DOUBLINGS, RECURRENCES, OWN_LENGTH = 8, 25, 0.1
+# These keep the normal equations under 7,000 columns, which take 0.2 s to solve.
+MOST_LABELS, MOST_CLASSES, MOST_PROFILES = 250, 2500, 200
 
 
 @dataclass
@@ -29,6 +31,25 @@ class Pieces:
     starts: Array
     ends: Array
     labels: Array  # from 0
+
+
+def _contexts(pieces: Pieces) -> Array:
+    """Numbers the runs of labels that lead up to the pieces. A longer run is used where it recurs
+    and its pieces have a length of their own, as one kernel's do in each layer of a network."""
+    runs = contexts = pieces.labels
+    lengths = np.log(np.maximum(pieces.ends - pieces.starts, 1e-9))
+
+    def usual(groups: Array) -> Array:
+        means: Array = np.bincount(groups, lengths)[groups] / np.bincount(groups)[groups]
+        return means
+
+    for back in 2 ** np.arange(DOUBLINGS):
+        pairs = runs * (runs.max(initial=0) + 1) + np.roll(runs, back)
+        _, runs, counts = np.unique(pairs, return_inverse=True, return_counts=True)
+        apart = (back == 1) | (np.abs(usual(runs) - usual(contexts)) > OWN_LENGTH)
+        apart &= counts[runs] >= RECURRENCES
+        contexts = np.where(apart, runs + contexts.max(initial=0) + 1, contexts)
+    return contexts
 
 
 class Cells:
@@ -45,9 +66,7 @@ class Cells:
         self.high = np.minimum(ends[self.sample] - began, self.length)
         self.seconds = np.maximum(self.high - self.low, 0)
         self.label = pieces.labels[self.piece]
-        labels, count = pieces.labels, int(pieces.labels.max(initial=0)) + 1
-        contexts = (labels * count + np.roll(labels, 1)) * count + np.roll(labels, 2)
-        self.context = np.unique(contexts[self.piece], return_inverse=True)[1]
+        self.context = np.unique(_contexts(pieces)[self.piece], return_inverse=True)[1]
 
 
 def _ranks(groups: Array, stakes: Array) -> Array:

@@ -18,6 +18,7 @@ from perfctr.groups.sampler import ChipTable
 from perfctr.intervals import Array, union
 
 TIME_SLICE = 5e-3  # contexts that share a GPU take turns at least this often
+TRACE_SLACK = 50_000  # ns, by which a kernel may seem to outlast the event after it
 UNKNOWN = 3  # a kind of row that is not kept: work that is in no span, or in a lost one
 WORK = np.dtype(
     [
@@ -77,6 +78,15 @@ def _spans(follower: Follower, process: int) -> Array:
     work["kind"] = np.select(kinds, (UNKNOWN, sums.PATCHED, sums.SOLE), sums.MIXED)
     work["kind"] *= work["busy"]
     return work[~has(spans, j.SPAN_PAUSE)]
+
+
+def _within_visits(traced: Array, spans: Array) -> Array:
+    """An untraced launch of a graph can overwrite a few times of the traced launch before it."""
+    last = np.searchsorted(np.maximum.accumulate(spans["a"]), traced["a"], "right") - 1
+    limit = (spans["c"][last] if len(spans) else 0) + TRACE_SLACK
+    following = np.minimum(np.append(traced["b"][1:], traced["b"][-1:]), limit)
+    traced["c"] = np.where(traced["c"] > limit, following, traced["c"])
+    return traced
 
 
 class ChunkFit:
@@ -200,7 +210,7 @@ class ChunkFit:
     def _traced(self) -> Array:
         parts = []
         for process, follower in enumerate(self._followers):
-            records = np.sort(follower.traced, order="b")
+            records = _within_visits(np.sort(follower.traced, order="b"), follower.spans)
             work = _work(follower, process, records, records["b"])
             work["busy"], work["symbol"], work["burst"] = True, records["id"], records["flags"]
             parts.append(work[(work["end"] > work["start"]) & (work["symbol"] > 0)])

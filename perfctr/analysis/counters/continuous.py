@@ -275,7 +275,7 @@ class ContinuousCounts:
         error = self._errors[name][region] + opened
         if name not in self._table.derived:
             error += QUANTUM
-        elif not number and not error:
+        elif not round(number) and not round(error):
             return exact(0)
         causes = (
             (m.STRANGER, column.foreign[region]),

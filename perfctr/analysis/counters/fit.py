@@ -7,7 +7,8 @@ A sample that holds one label's work alone is simply added up, whatever the regr
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
 
 from perfctr.analysis.counters.cells import Cells, Design, Pieces
 from perfctr.intervals import Array
@@ -16,11 +17,10 @@ REPLICATES = 32
 # A class of pieces may differ this much from its label's rate, before any sample says so.
 CLASS_SPREAD = 1.0
 # The noise that is assumed, as a share of a sample, until that many samples have shown it.
-ASSUMED_NOISE, CONVINCING = 0.1, 4
-LEAST_NOISE = 0.002
+ASSUMED_NOISE, CONVINCING = 0.05, 4
+LEAST_NOISE = 0.001
 # A negative rate is pulled to 0 as hard as the data pull on their best known coefficient.
-STIFFNESS, MOST_ROUNDS = 1.0, 8
-OUTLYING = 2.0  # standard deviations
+STIFFNESS, MOST_ROUNDS = 1.0, 3
 # Misfit does not average out. On recordings of fixed loops, the counts that come from shared
 # samples are off by up to this share, and by what a piece does in this many seconds.
 MISFIT, BLUR = 0.005, 0.4e-6
@@ -52,7 +52,7 @@ class Shares:
     counts: Array
     cells: Array  # the counts of each cell instead
     replicates: Array  # how far the counts move in each of REPLICATES draws of the fit's errors
-    doubt: Array  # the error that is not random: misfit, and what was filled in for lost samples
+    doubt: Array  # what was filled in for lost samples, or shared out with no model of its own
 
 
 def _summing(groups: Array, count: int) -> sparse.csr_array:
@@ -65,6 +65,30 @@ def _without_negatives(totals: Array) -> Array:
     positive = np.maximum(totals, 0)
     scaled: Array = positive * (max(totals.sum(), 0) / max(positive.sum(), 1e-300))
     return scaled
+
+
+def _factorise(precision: sparse.csc_array) -> SuperLU:
+    symmetric = {"SymmetricMode": True}
+    return splu(sparse.csc_array(precision), "MMD_AT_PLUS_A", 0, options=symmetric)
+
+
+class _Posterior:
+    """`matrix` is scaled so that the samples' noise and the coefficients' `spread` are 1."""
+
+    def __init__(self, matrix: sparse.csr_array, spread: Array) -> None:
+        self._matrix, self._spread = matrix, spread
+        self.precision = sparse.csc_array(matrix.T @ matrix + sparse.eye_array(len(spread)))
+        self.factor = _factorise(self.precision)
+
+    def decided(self) -> int:
+        """How many coefficients the data decide, more than the prior does."""
+        return int(np.count_nonzero(self.factor.U.diagonal() > 4))
+
+    def errors(self, random: np.random.Generator) -> Array:
+        """REPLICATES draws of the coefficients' errors."""
+        noise, prior = (random.standard_normal((n, REPLICATES)) for n in self._matrix.shape)
+        draws: Array = self._spread[:, None] * self.factor.solve(self._matrix.T @ noise + prior)
+        return draws
 
 
 class Fit:
@@ -87,7 +111,8 @@ class Fit:
         exposure = np.maximum(self._exposure.sum(axis=0), 1e-12)
         around = self._exposure.T @ (seen / np.maximum(busy, 1e-9)) / exposure
         highest = max(float(around.max()), float(seen.max()) / self.samples.period)
-        limits = np.maximum(ceilings, TRICKLE) * highest
+        usual = np.average(around, weights=exposure * (ceilings == ceilings.max()))
+        limits = np.where(ceilings < 1, np.maximum(ceilings * usual, TRICKLE * highest), highest)
         around = np.where(ceilings < 1, np.minimum(around, limits / 2), around)
         mean = np.zeros(len(design.owner))
         mean[: 2 * design.labels : 2] = around
@@ -96,54 +121,48 @@ class Fit:
         return mean, spread
 
     def _variances(self, seen: Array, predicted: Array, freedom: float) -> Array:
-        """Each label adds its own scatter, which grows with what the sample holds. A sample far
-        outside that, as at the start of a loop, weighs no more than one at OUTLYING."""
-        size = np.maximum(predicted, seen) + seen.mean() / 20
-        misses = np.abs(seen - predicted) / size
+        """Each label adds its own scatter. A weight that followed the sample's own value would
+        favour low samples, and move counts away from the labels whose work comes in bursts."""
+        size = np.maximum(predicted, 0) + seen.mean()
+        misses = ((seen - predicted) / size) ** 2
         shares = sparse.diags_array(1 / np.maximum(self._busy[self._used], 1e-12)) @ self._exposure
         count = shares.sum(axis=0) * freedom
-        typical = (shares.T @ misses + CONVINCING * ASSUMED_NOISE / (1 + count)) / (
+        typical = (shares.T @ misses + CONVINCING * ASSUMED_NOISE**2 / (1 + count) ** 2) / (
             count + CONVINCING
         )
-        variances = np.pi / 2 * (shares @ typical**2) + LEAST_NOISE**2
-        weighed: Array = np.maximum(variances, (misses / OUTLYING) ** 2) * size**2
-        return weighed
+        variances: Array = (shares @ typical + LEAST_NOISE**2) * size**2
+        return variances
 
-    def _solve(self, seen: Array, ceilings: Array) -> tuple[Array, Array, Array, Array]:
-        """The coefficients, the Cholesky factor of their precision, its scale, and the variances."""
+    def _solve(self, seen: Array, ceilings: Array) -> tuple[Array, _Posterior, Array]:
+        """The coefficients, their uncertainty, and the samples' variances."""
         mean, spread = self._prior(seen, ceilings)
         matrix = sparse.csr_array(self._matrix @ sparse.diags_array(spread))
         excess = seen - self._matrix @ mean
-        variances = (ASSUMED_NOISE * (seen.mean() + seen) / 2) ** 2
+        variances = np.full(len(seen), (ASSUMED_NOISE * seen.mean()) ** 2)
         for last in (False, False, True):
-            weighted = sparse.csr_array(matrix.T @ sparse.diags_array(1 / variances))
-            precision = (weighted @ matrix).toarray() + np.eye(len(mean))
-            factor = linalg.cholesky(precision, lower=True, check_finite=False)
-            step = linalg.cho_solve((factor, True), weighted @ excess, check_finite=False)
+            posterior = _Posterior(sparse.diags_array(variances**-0.5) @ matrix, spread)
+            pull = matrix.T @ (excess / variances)
+            step = posterior.factor.solve(pull)
             if not last:
-                fitted = np.count_nonzero(np.diag(factor) > 2)  # columns that the data decide
-                freedom = max(1 - fitted / len(seen), 0)
+                freedom = max(1 - posterior.decided() / len(seen), 0)
                 variances = self._variances(seen, seen - excess + matrix @ step, freedom)
-        step = self._keep_positive(step, precision, weighted @ excess, mean, spread)
-        return mean + spread * step, factor, spread, variances
+        step = self._keep_positive(step, posterior.precision, pull, mean, spread)
+        return mean + spread * step, posterior, variances
 
     def _keep_positive(
-        self, step: Array, precision: Array, pull: Array, mean: Array, spread: Array
+        self, step: Array, precision: sparse.csc_array, pull: Array, mean: Array, spread: Array
     ) -> Array:
         """A loop hides any wave that repeats with the samples. This keeps such waves small."""
         rates = sparse.csr_array(self.design.part_rates @ sparse.diags_array(spread))
         rest = self.design.part_rates @ mean
-        stiffness = (
-            STIFFNESS * np.diag(precision).max() / np.maximum((rates**2).sum(axis=1), 1e-300)
-        )
+        stiffness = precision.diagonal().max() / np.maximum((rates**2).sum(axis=1), 1e-300)
         held = np.zeros(len(rest), bool)
         for _ in range(MOST_ROUNDS):
             if ((negative := rest + rates @ step < 0) == held).all():
                 break
             held = negative
-            springs = sparse.csr_array(rates.T @ sparse.diags_array(stiffness * held))
-            factor = linalg.cho_factor(precision + (springs @ rates).toarray(), check_finite=False)
-            step = linalg.cho_solve(factor, pull - springs @ rest, check_finite=False)
+            springs = sparse.csr_array(rates.T @ sparse.diags_array(STIFFNESS * stiffness * held))
+            step = _factorise(precision + springs @ rates).solve(pull - springs @ rest)
         return step
 
     def misfit(self, values: Array) -> float:
@@ -164,16 +183,14 @@ class Fit:
             return np.zeros(len(ceilings)), np.zeros((len(design.owner), REPLICATES)), noise
         of_labels = np.zeros(design.labels)
         np.maximum.at(of_labels, design.label, ceilings)
-        coefficients, factor, spread, variances = self._solve(seen, of_labels)
+        coefficients, posterior, variances = self._solve(seen, of_labels)
         residuals = np.abs(seen - self._matrix @ coefficients)
         noise[self._used] = np.minimum(np.maximum(residuals, np.sqrt(variances)), seen)
-        normal = random.standard_normal((len(spread), REPLICATES))
-        draws = spread[:, None] * linalg.solve_triangular(factor, normal, trans="T", lower=True)
-        return design.matrix @ coefficients * (ceilings > 0), draws, noise
+        return design.matrix @ coefficients * (ceilings > 0), posterior.errors(random), noise
 
     def share(self, values: Array, ceilings: Array, rows: Array, count: int) -> Shares:
         """Of one counter. `rows` says where each piece's counts go, and `ceilings` how fast it can
-        count, as a share of the fastest."""
+        count, as a share of the usual rate. 1 is no limit."""
         cells, random = self.cells, self._random
         ceilings, row, lost = ceilings[cells.piece], rows[cells.piece], self.lost[cells.sample]
         predicted, draws, noise = self._predict(values, ceilings, random)
@@ -182,7 +199,7 @@ class Fit:
 
         # Cutting negative predictions off would bias small counts, so only the weights are cut.
         least = (values / np.maximum(self._busy, 1e-12))[cells.sample] * cells.seconds / 100
-        weights = np.maximum(predicted, least * np.maximum(ceilings, TRICKLE)) + 1e-300
+        weights = np.maximum(predicted, least * ceilings) + 1e-100 * (cells.seconds + 1e-12)
         part = weights / (self._by_sample @ weights)[cells.sample]
         counts = predicted + part * (values - expected)[cells.sample]
         empty = values[cells.sample] == 0
@@ -199,14 +216,16 @@ class Fit:
         moved = sparse.csr_array(sparse.diags_array(felt * 1.0) @ self.design.matrix)
         slopes = _summing(row, count) @ moved - parts @ (self._by_sample @ moved)
         replicates = slopes @ draws
+        misfit = np.minimum(MISFIT + BLUR / cells.length, 1) * np.abs(counts) * felt
+        shifts = sparse.csr_array((misfit, (np.arange(len(row)), self.design.label)))
+        slopes = _summing(row, count) @ shifts - parts @ (self._by_sample @ shifts)
+        replicates += slopes @ random.standard_normal((shifts.shape[1], REPLICATES))
         replicates += np.sqrt(scatter)[:, None] * random.standard_normal(replicates.shape)
         most = np.bincount(parts.row, (values * shared)[sample] * np.maximum(own, 1 - own), count)
         size = 2 * np.sqrt((replicates**2).mean(axis=1))
         replicates *= np.minimum(most / np.maximum(size, 1e-300), 1)[:, None]
 
-        misfit = np.minimum(MISFIT + BLUR / cells.length, 1)
-        unsure = np.where(lost | (self.design.pooled & felt), 1, misfit * felt)
-        doubt = np.bincount(row, np.abs(counts) * unsure, count)
+        doubt = np.bincount(row, np.abs(counts) * (lost | (self.design.pooled & felt)), count)
         return Shares(
             _without_negatives(np.bincount(row, counts, count)), counts, replicates, doubt
         )
