@@ -26,14 +26,14 @@ def test_replay_is_exact_and_times_an_uncounted_run(fake):
 
 @pytest.mark.parametrize("calls", [3, 10, 200])
 def test_one_run_gives_the_same_count_and_a_rate_free_of_the_slowdown(fake, calls):
-    work = fake.python("-g FLOPS_DP", LOOP.format(calls=calls))["work"]
+    work = fake.python("--counting windows -g FLOPS_DP", LOOP.format(calls=calls))["work"]
     assert (work["dp_flops"].value, work["dp_flops"].quality) == (2500 * calls, "estimated")
     assert 0 < work["dp_flops"].coverage < 1
     assert work["gpu_time"].value == approx(2e-3 * calls, rel=0.15)
 
 
 def test_a_single_launch_keeps_what_one_pass_counts_and_names_the_remedy(fake):
-    work = fake.python("-g FLOPS_DP", LOOP.format(calls=1))["work"]
+    work = fake.python("--counting windows -g FLOPS_DP", LOOP.format(calls=1))["work"]
     assert work["dp_vector_flops"].value == 2000
     for key in ("dp_flops", "dp_flop_rate", "gpu_time"):
         assert work[key].value is None
@@ -41,7 +41,7 @@ def test_a_single_launch_keeps_what_one_pass_counts_and_names_the_remedy(fake):
 
 
 def test_a_single_launch_gets_a_rate_from_counters_that_do_not_slow_it(fake):
-    work = fake.python("-g MEM", LOOP.format(calls=1))["work"]
+    work = fake.python("--counting windows -g MEM", LOOP.format(calls=1))["work"]
     assert (work["dram_read_bytes"].value, work["dram_read_bytes"].quality) == (4096, "exact")
     assert work["gpu_time"].quality == "estimated"
     assert work["gpu_time"].value == approx(2e-3, rel=0.3)
@@ -61,7 +61,7 @@ def test_an_outer_region_is_the_sum_of_its_parts_and_an_empty_one_is_zero(fake, 
                     gpu.launch(dfma=7, kernel=3)
                     gpu.launch(dfma=3, kernel=3)
     """
-    run = fake.python(f"-g FLOPS_DP {mode}", code)
+    run = fake.python(f"--counting windows -g FLOPS_DP {mode}", code)
     flops = {region.name: region["dp_flops"].value for region in run.result}
     assert flops == {"outer": 4400, "a": 4000, "empty": 0, "b": 400}
     assert run["empty"]["dp_flops"].quality == "exact"
@@ -101,7 +101,7 @@ def test_many_counters_get_fewer_windows_at_a_time_and_lose_none(fake):
             with region(f"call {call}"):
                 gpu.launch(1e-6, dfma=call)
     """
-    result = fake.python("-g ROOFLINE", code).result
+    result = fake.python("--counting windows -g ROOFLINE", code).result
     assert [region["dp_vector_flops"].value for region in result] == list(range(0, 200, 2))
 
 
@@ -113,7 +113,7 @@ def test_no_window_is_lost_as_the_counter_image_fills_over_many_passes(fake):
                 with region(name):
                     gpu.launch(1e-5, dfma=name, tensor=2 * name, read=4 * name)
     """
-    result = fake.python("-g ROOFLINE", code).result
+    result = fake.python("--counting windows -g ROOFLINE", code).result
     assert [(r["flops"].value, r["dram_bytes"].value) for r in result] == [
         (40 * name, 40 * name) for name in range(30)
     ]
@@ -126,7 +126,7 @@ def test_a_hundred_thousand_calls_are_all_kept(fake):
             with region("work"):
                 gpu.launch(1e-6, dfma=5)
     """
-    work = fake.python("-g FLOPS_DP", code)["work"]
+    work = fake.python("--counting windows -g FLOPS_DP", code)["work"]
     assert (work.calls, work["dp_flops"].value) == (100_000, 1_000_000)
 
 
@@ -192,7 +192,7 @@ def test_a_marker_around_a_loop_gets_counts_and_a_rate_from_one_run(fake):
                 gpu.launch(1e-3, tensor=30, kernel=3)
             gpu.sync()
     """
-    loop = fake.python("-g FLOPS_DP", code)["loop"]
+    loop = fake.python("--counting windows -g FLOPS_DP", code)["loop"]
     assert loop["dp_flops"].value == 23000
     assert loop["gpu_time"].value == approx(0.3, rel=0.05)
     assert loop["wall_time"].value == approx(0.3, rel=0.05)
@@ -217,7 +217,9 @@ def test_a_heavy_warm_up_call_is_not_scaled_up(fake):
             with region("work"):
                 gpu.launch(1e-4, dfma=10 if call else 5000)
     """
-    assert fake.python("-g FLOPS_DP", code)["work"]["dp_flops"].value == 2 * (5000 + 2990)
+    assert fake.python("--counting windows -g FLOPS_DP", code)["work"]["dp_flops"].value == 2 * (
+        5000 + 2990
+    )
 
 
 def test_calls_of_two_sizes_are_told_apart(fake):
@@ -227,7 +229,9 @@ def test_calls_of_two_sizes_are_told_apart(fake):
             with region("work"):
                 gpu.launch(1e-4, read=1000 if call % 2 else 10, grid=1 + call % 2)
     """
-    assert covers(fake.python("-g MEM", code)["work"]["dram_read_bytes"], 202_000)
+    assert covers(
+        fake.python("--counting windows -g MEM", code)["work"]["dram_read_bytes"], 202_000
+    )
 
 
 def test_each_gpu_gets_its_own_values_and_g_chooses_among_them(fake):
@@ -305,7 +309,7 @@ GRAPH = """
     "options", ["-g TIME", "-g MEM", "-g FLOPS_DP,MEM", "-g FLOPS_DP,MEM --replay"]
 )
 def test_markers_do_not_break_a_stream_capture(fake, options):
-    run = fake.python(options, GRAPH)
+    run = fake.python(f"--counting windows {options}", GRAPH)
     assert "capture" in run["captured"]["gpu_time"].reason
     assert run["replayed"]["gpu_time"].value == approx(0.01, rel=0.2)
     if "MEM" in options:
@@ -318,7 +322,9 @@ def test_markers_do_not_break_a_stream_capture(fake, options):
 
 
 def test_the_zero_that_tracing_causes_is_never_reported(fake):
-    work = fake.python("-g FLOPS_DP", LOOP.format(calls=10), FAKE_TRACE=1)["work"]
+    work = fake.python("--counting windows -g FLOPS_DP", LOOP.format(calls=10), FAKE_TRACE=1)[
+        "work"
+    ]
     assert work["dp_flops"].value is None
     assert "torch.profiler" in work["dp_flops"].reason
 
@@ -355,7 +361,7 @@ def test_replay_gives_every_run_the_same_input(fake):
 
 
 def test_raw_counter_names_and_the_passes_said_up_front(fake):
-    run = fake.python("-g dram__bytes_read,FLOPS_DP", LOOP.format(calls=10))
+    run = fake.python("--counting windows -g dram__bytes_read,FLOPS_DP", LOOP.format(calls=10))
     assert run["work"]["dram__bytes_read.sum"].value == 40960
     assert run.stderr.startswith("perfctr: FLOPS_DP, COUNTERS: 2 counter passes")
 
@@ -367,8 +373,13 @@ def test_a_group_s_formulas_see_the_groups_that_it_uses(fake):
 
 def test_link_counters_join_others_only_under_replay(fake):
     code = LOOP.format(calls=2)
-    assert "--replay" in fake.python("-g PCIE,MEM", code, status=2).stderr
-    assert fake.python("-g PCIE,MEM --replay", code)["work"]["pcie_read_bytes"].value == 2
+    assert "--replay" in fake.python("--counting windows -g PCIE,MEM", code, status=2).stderr
+    assert (
+        fake.python("--counting windows -g PCIE,MEM --replay", code)["work"][
+            "pcie_read_bytes"
+        ].value
+        == 2
+    )
 
 
 @pytest.mark.parametrize(("seconds", "grid"), [(0.02, "1"), (1e-4, "call + 1")])
@@ -379,12 +390,15 @@ def test_every_call_is_counted_while_that_is_cheap(fake, seconds, grid):
             with region("work"):
                 gpu.launch({seconds}, read=call, grid={grid})
     """
-    read = fake.python("-g MEM", code)["work"]["dram_read_bytes"]
+    read = fake.python("--counting windows -g MEM", code)["work"]["dram_read_bytes"]
     assert (read.value, read.quality) == (45, "exact")
 
 
 def test_overhead_sets_how_much_is_counted(fake):
-    runs = (fake.python(f"-g MEM --overhead {p}", LOOP.format(calls=100)) for p in ("0", "100%"))
+    runs = (
+        fake.python(f"--counting windows -g MEM --overhead {p}", LOOP.format(calls=100))
+        for p in ("0", "100%")
+    )
     least, most = (run["work"]["dram_bytes"].coverage for run in runs)
     assert least == 0.02  # a warm-up and a sample
     assert most > 0.1
@@ -398,7 +412,7 @@ def test_a_long_call_that_repeats_is_never_counted_whole(fake):
                 for _ in range(200):
                     gpu.launch(5e-4, dfma=1)
     """
-    flops = fake.python("-g FLOPS_DP", code)["solve"]["dp_flops"]
+    flops = fake.python("--counting windows -g FLOPS_DP", code)["solve"]["dp_flops"]
     assert flops.value == 2000
     assert flops.coverage < 0.1
 

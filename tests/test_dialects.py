@@ -33,7 +33,10 @@ def test_the_nvtx_package(fake):
     assert {region["dram_read_bytes"].value for region in result} == {15}
     chosen = fake.python("-g TIME --nvtx --region mine@inner/", code, marked=False)
     assert calls(chosen.result) == {"mine@inner": 3}
-    assert calls(fake.python("-g TIME", code, marked=False).result) == {"total": 1, "numbered": 3}
+    assert calls(fake.python("-g TIME", code, marked=False).result) == {
+        "total": 1,
+        "kernel_2_40": 3,
+    }
 
 
 def test_nvtx_from_c(host, tmp_path):

@@ -107,7 +107,10 @@ def test_disagreement_with_the_energy_counter_is_reported(fake):
 
 def test_energy_never_comes_from_slowed_work(fake):
     code = 'gpu.use()\nwith region("work"): gpu.launch(0.01, watts=400, dfma=1)'
-    assert "--replay" in fake.python("-g ENERGY,FLOPS_DP", code)["work"]["energy"].reason
+    assert (
+        "--replay"
+        in fake.python("--counting windows -g ENERGY,FLOPS_DP", code)["work"]["energy"].reason
+    )
 
 
 @pytest.mark.parametrize(

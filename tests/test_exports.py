@@ -57,7 +57,7 @@ def test_a_marker_that_shares_an_event_gets_the_gpu_s_time_and_not_the_host_s():
     marks = [(j.START, 1, 10, 1), (j.START, 2, 11, 1), (j.STOP, 2, 20, 1), (j.STOP, 1, 21, 1)]
     spans = [(j.SPAN, 0, 1, 0, *times) for times in ((1, 0, 10), (3, 0, 20), (2, 400, 900))]
     journal, none = j.Journal(marks=np.array(marks, j.MARK)), np.empty(0, j.RECORD)
-    log = j.GpuLog(0, "", "", np.array(spans, j.RECORD), none, none)
+    log = j.GpuLog(0, "", "", np.array(spans, j.RECORD), *[none] * 5, symbols={})
     outer = CallTimes(journal, Calls(journal), log).stretches(1, 10)
     assert (list(outer.starts), list(outer.ends)) == ([500], [900])
 

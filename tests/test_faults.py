@@ -30,7 +30,8 @@ FAULTS = [
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_failing_call_leaves_the_program_alone_and_invents_nothing(fake, fault):
-    run = fake.run("-g", "FLOPS_DP", "-o", fake.output, *fake.script(PROGRAM), FAKE_FAIL=fault)
+    options = ["-g", "FLOPS_DP", "--counting", "windows", "-o", fake.output]
+    run = fake.run(*options, *fake.script(PROGRAM), FAKE_FAIL=fault)
     assert (run.stdout, run["work"].calls) == ("done\n", 8)
     assert run.status == (125 if fault.startswith("cupti") else 0)
     assert run["work"]["dp_flops"].value in (None, 160)
@@ -43,7 +44,9 @@ def test_the_program_s_failure_outranks_ours(fake):
 
 
 def test_a_refusal_in_mid_run_gets_the_full_diagnosis_and_keeps_the_times(fake):
-    run = fake.python("-g MEM", PROGRAM, status=125, FAKE_FAIL="cuptiRangeProfilerEnable:35")
+    run = fake.python(
+        "--counting windows -g MEM", PROGRAM, status=125, FAKE_FAIL="cuptiRangeProfilerEnable:35"
+    )
     assert "admin" in run.stderr
     assert "35" not in run.stderr
     assert run["work"]["gpu_time"].value > 0
@@ -95,7 +98,9 @@ def test_time_and_energy_need_no_counter_permission(fake):
 
 
 def test_a_killed_program_does_not_report_unread_counters_as_zero(fake):
-    run = fake.python("-g MEM", PROGRAM.replace("range(8)", "range(3)") + "    os._exit(0)")
+    run = fake.python(
+        "--counting windows -g MEM", PROGRAM.replace("range(8)", "range(3)") + "    os._exit(0)"
+    )
     assert "ended before the counters were read" in run["work"]["dram_read_bytes"].reason
 
 

@@ -43,7 +43,16 @@ def is_alive(pid):
 @pytest.mark.parametrize("killed", [False, True])
 def test_it_holds_none_of_the_user_s_files_and_ends_with_the_launcher(fake, killed):
     program = fake.script(SHOW + "input()")
-    command = [PERFCTR[0], "-c", PATIENT.format(600), "-g", "MEM", "-m", *program]
+    command = [
+        PERFCTR[0],
+        "-c",
+        PATIENT.format(600),
+        "-g",
+        "MEM",
+        "--counting=windows",
+        "-m",
+        *program,
+    ]
     with open(fake.folder / "lock", "w") as lock:
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "pass_fds": [lock.fileno()]}
         launcher = subprocess.Popen(command, env=fake.environment, text=True, **pipes)
@@ -59,13 +68,13 @@ def test_it_holds_none_of_the_user_s_files_and_ends_with_the_launcher(fake, kill
 
 
 def test_a_later_run_has_no_such_child(fake):
-    assert json.loads(fake.python("-g MEM", SHOW).stdout)
-    assert not json.loads(fake.python("-g MEM", SHOW).stdout)
+    assert json.loads(fake.python("-g MEM --counting windows", SHOW).stdout)
+    assert not json.loads(fake.python("-g MEM --counting windows", SHOW).stdout)
 
 
 @pytest.mark.parametrize(("stay", "mps"), [(0.5, 0), (600, 1)])
 def test_it_leaves_a_long_run_and_takes_no_place_under_mps(fake, stay, mps):
     fake.launcher = ["-c", PATIENT.format(stay)]
-    run = fake.python("-g MEM", AWAIT, FAKE_MPS=mps, timeout=60)
+    run = fake.python("-g MEM --counting windows", AWAIT, FAKE_MPS=mps, timeout=60)
     assert run.stdout == "alone\n"
     assert run["work"].calls == 1

@@ -106,7 +106,7 @@ def ask(source, path, question, *arguments):
 
 
 def test_every_group_resolves_or_is_refused_with_a_reason_on_every_chip(real):
-    groups = [read_group(path) for path in [*sorted(installed.GROUPS.iterdir()), PEAKS]]
+    groups = [read_group(path) for path in [*sorted(installed.GROUPS.glob("*.*")), PEAKS]]
     chips = [c for c in isolated(ask, Cupti, real.cupti.path, "chips") if not c.startswith("GV")]
     assert len(chips) >= 28
     for chip in chips:

@@ -17,7 +17,7 @@ def test_a_call_is_not_taken_for_one_with_another_grid(fake, sizes):
             with region("work"):
                 gpu.launch(3e-4 * size, dfma=size, tensor=size, grid=size)
     """
-    work = fake.python("-g FLOPS_DP", code)["work"]
+    work = fake.python("--counting windows -g FLOPS_DP", code)["work"]
     assert honest(work["dp_flops"], 3 * sum(sizes))
     assert honest(work["gpu_time"], 3e-4 * sum(sizes))
 
@@ -47,7 +47,9 @@ def test_an_estimate_says_when_it_leaves_out_work_that_no_pass_saw(fake):
                 gpu.launch(1e-3, dfma=10)
             gpu.launch(1e-3, tensor=1e6, kernel=5)
     """
-    assert "--replay" in fake.python("-g FLOPS_DP", code)["work"]["dp_flops"].reason
+    assert (
+        "--replay" in fake.python("--counting windows -g FLOPS_DP", code)["work"]["dp_flops"].reason
+    )
 
 
 def test_energy_includes_counted_work_that_has_no_uncounted_like(fake):
@@ -72,7 +74,7 @@ def test_waiting_that_counting_took_over_from_another_region_is_in_its_interval(
             with region("host"):
                 pass
     """
-    run = fake.python("-g MEM", code)
+    run = fake.python("--counting windows -g MEM", code)
     wait = run["wait"]["wall_time"]
     assert wait.value + wait.error >= 0.39
     assert run["launch"]["wall_time"].value > 0
@@ -93,7 +95,8 @@ def test_counting_on_one_gpu_widens_the_times_of_another(fake):
 def test_work_in_an_exit_handler_is_not_silently_left_out(fake, fakes, tmp_path):
     driver = [fakes / "libcuda.so.1", f"-Wl,-rpath,{fakes}"]
     run = fake.measure(
-        "-g MEM", compile_program(TESTS / "programs/late.c", tmp_path / "p", *driver)
+        "--counting windows -g MEM",
+        compile_program(TESTS / "programs/late.c", tmp_path / "p", *driver),
     )
     assert "exit handler" in run["late"]["dram_read_bytes"].reason
     assert run["early"]["dram_read_bytes"].value == 100

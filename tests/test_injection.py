@@ -10,7 +10,10 @@ PROGRAM = """
     for _ in range(6):
         with region("work"):
             gpu.launch(5e-3, dfma=10, read=100, watts=300)
-    gpu.begin_capture(); gpu.launch(); gpu.end_capture()
+    gpu.begin_capture(); gpu.launch(); graph = gpu.end_capture()
+    with region("graph"):
+        gpu.launch_graph(graph); gpu.sync()
+    gpu.launch()
     gpu.sync()
     print("done")
     sys.exit(7)
@@ -70,6 +73,7 @@ def check(run, started_anyway):
 def test_each_call_fails(fake, call):
     """The first run fills the cache of checks, so that faults get as far as the program."""
     options = ["-g", "FLOPS_DP,MEM,ENERGY,UTIL", "--pauses", "-m", "-o", fake.output]
+    options += ["--counting=windows"] * bool(re.search("RangeProfiler|NumOfPasses|HostFunc", call))
     program, name = fake.script(PROGRAM), RENAMED.get(call, call)
     if call in LIBRARY:
         fake.run(*options, "true")
@@ -88,7 +92,7 @@ def test_each_call_fails(fake, call):
         ({"FAKE_NAN": 1}, ["dp_flops", "dram_read_bytes", "sm_utilization"]),
         ({"FAKE_NAN_TIME": 1}, ["gpu_time", "energy"]),
         ({"FAKE_FAIL": "cuptiGetCallbackName:1"}, ["dp_flops", "gpu_time"]),
-        ({"FAKE_FAIL": "cuptiRangeProfilerStart:26:2"}, ["dram_read_bytes"]),
+        ({"FAKE_FAIL": "cuptiPmSamplingDecodeData:999:3"}, []),
         ({"FAKE_FAIL": "nvmlDeviceGetFieldValues:999", "FAKE_SENSOR": "instant"}, []),
         ({"FAKE_FAIL": "nvmlDeviceGetMigDeviceHandleByIndex:999", "FAKE_MIG": 1}, []),
     ],
@@ -106,7 +110,7 @@ def test_nan_and_other_faults(fake, variables, lost):
         ("nvmlDeviceGetClockInfo", "sm_clock"),
         ("nvmlGpmMetricsGet", "sm_utilization"),
         ("cuCtxGetDevice", "gpu_time"),
-        ("cuEventSynchronize", "dram_read_bytes"),
+        ("cuEventElapsedTime", "dram_read_bytes"),
     ],
 )
 def test_the_reason_names_the_call_that_failed(fake, call, key):

@@ -19,7 +19,7 @@ def test_it_repeats_with_different_groups_before_and_after_cuda_starts(fake):
     code = """
         import perfctr
         for group, key in [("MEM", "dram_read_bytes"), ("FLOPS_DP", "dp_flops")] * 2:
-            with perfctr.measure(group) as run:
+            with perfctr.measure(group, counting="windows") as run:
                 gpu.use()
                 for _ in range(6):
                     with region("step"):
@@ -37,7 +37,7 @@ def test_it_repeats_with_different_groups_before_and_after_cuda_starts(fake):
 
 def test_it_lets_go_of_cupti_the_counters_and_its_threads_even_after_an_error(fake):
     code = """
-        import ctypes, fcntl, perfctr
+        import ctypes, fcntl, perfctr, scipy.sparse.linalg
         gpu.use()
         threads = len(os.listdir("/proc/self/task")) if perfctr.measure else 0
         try:

@@ -56,7 +56,7 @@ def test_four_ranks_that_each_call_their_gpu_0(job):
     assert not result.warnings
 
 
-def test_four_ranks_on_one_gpu_count_its_energy_once_and_three_say_why_they_lack_counts(job):
+def test_four_ranks_on_one_gpu_count_its_energy_once_and_all_get_counts(job):
     result = job(1)
     solve = result.spread("solve")
     assert solve["energy"].count == 4
@@ -66,8 +66,8 @@ def test_four_ranks_on_one_gpu_count_its_energy_once_and_three_say_why_they_lack
         < 0.7 * 4 * solve["energy"].mean.value
     )
     assert result["solve"]["energy"].value == approx(solve["energy"].sum.value, rel=0.2)
-    assert (solve["dram_bytes"].count, solve["dram_bytes"].sum.value) == (1, None)
-    assert "another process holds the counters" in solve["dram_bytes"].reason
+    assert solve["dram_bytes"].count == 4
+    assert solve["dram_bytes"].sum.value > solve["dram_bytes"].max.value > 0
     assert any("had it at once" in warning for warning in result.warnings)
 
 
@@ -134,7 +134,13 @@ def test_one_rank_s_ratio_does_not_stand_for_all_but_a_rank_with_no_gpu_spoils_n
 def test_busy_counters_fail_a_run_unless_it_has_peers(fake, size, status):
     code = "gpu.use()\nwith region('a'): gpu.launch()"
     job = {"SLURM_PROCID": 0, "SLURM_STEP_NUM_TASKS": size}
-    run = fake.python("-g MEM", code, status=status, FAKE_FAIL="cuptiRangeProfilerStart:26", **job)
+    run = fake.python(
+        "--counting windows -g MEM",
+        code,
+        status=status,
+        FAKE_FAIL="cuptiRangeProfilerStart:26",
+        **job,
+    )
     assert "another process holds the counters" in run.stderr
 
 
@@ -254,7 +260,7 @@ def test_one_thread_that_drives_two_gpus_through_a_collective_never_deadlocks(
                     gpu.use(device); gpu.release()
             gpu.sync()
     """
-    run = fake.python(f"-g FLOPS_DP {options}", code, FAKE_GPUS=2)
+    run = fake.python(f"--counting windows -g FLOPS_DP {options}", code, FAKE_GPUS=2)
     flops = run["step", 0]["dp_flops"]
     assert (flops.value, flops.quality, "peer" in flops.reason) == (40, "estimated", True)
     assert "peer" in run["reduce", 0]["dp_flops"].reason
@@ -268,6 +274,6 @@ def test_a_graph_that_holds_a_collective_is_timed_and_never_counted(fake):
         with region("graph"):
             gpu.launch_graph(graph)
     """
-    graph = fake.python("-g MEM", code)["graph"]
+    graph = fake.python("--counting windows -g MEM", code)["graph"]
     assert "peer" in graph["dram_bytes"].reason
     assert graph["gpu_time"].value >= 1e-2

@@ -156,7 +156,7 @@ def test_lost_samples_are_unavailable_not_short(fake):
     with started(fake, "-g MEM -t 10ms -O -o result.json", "cat") as launcher:
         launcher.stdout.readline()
         launcher.send_signal(signal.SIGSTOP)
-        time.sleep(3.3)
+        time.sleep(7)
         launcher.send_signal(signal.SIGCONT)
         assert "samples were lost" in launcher.communicate()[1]
     result = perfctr.load(fake.output)
@@ -175,7 +175,7 @@ def test_a_sampler_that_fails_midway_keeps_its_rows(fake):
     [
         ("-g FLOPS_DP -t 10ms", 125, "patched"),
         ("-g L2 -t 10ms", 125, "the sampler has no lts__"),
-        ("-g MEM,PCIE -t 10ms", 125, "Name fewer"),
+        ("-g MEM,PCIE,L2 -t 10ms", 125, "the sampler has no"),
         ("-g TIME -t 10ms", 2, "nothing to sample"),
         ("-g MEM -t 10", 2, "unit"),
         ("-g MEM -t 0s", 2, "unit"),

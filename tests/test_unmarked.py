@@ -17,7 +17,9 @@ LOOP = """
 
 @pytest.mark.parametrize("mode", ["", "--replay"])
 def test_the_whole_run_then_its_kernels_by_gpu_time(fake, mode):
-    result = fake.python(f"-g FLOPS_DP,MEM {mode}", LOOP + "    gpu.reset()", marked=False).result
+    result = fake.python(
+        f"--counting windows -g FLOPS_DP,MEM {mode}", LOOP + "    gpu.reset()", marked=False
+    ).result
     assert [r.name for r in result] == ["total", "ns::heavy<float>", "light", "[cuMemcpyDtoD]"]
     assert result.kernels("total") == result.regions[1:]
     assert [r["dp_flops"].value for r in result] == [480, 280, 200, 0]
@@ -38,7 +40,7 @@ def test_many_kernels_get_every_pass_without_a_change_of_pass_each(fake):
                 gpu.launch(2e-5, dfma=1, read=1, tensor=kernel % 2 * 64, kernel=f"k{kernel}")
         print(time.monotonic() - began)
     """
-    run = fake.python("-g ROOFLINE", code, marked=False)
+    run = fake.python("--counting windows -g ROOFLINE", code, marked=False)
     result = run.result
     assert {kernel["flops"].value for kernel in result.kernels("total")} == {120, 120 + 60 * 64}
     assert float(run.stdout) < 10  # 700 changes of pass would take longer

@@ -10,8 +10,7 @@ _T_VALUES = [1.96, 2.042, 2.228, 2.571, 3.182, 4.303, 12.706]
 
 
 def student(reciprocal_freedom: Array | float) -> Array:
-    factors: Array = np.interp(reciprocal_freedom, _T_RECIPROCALS, _T_VALUES)
-    return factors
+    return np.asarray(np.interp(reciprocal_freedom, _T_RECIPROCALS, _T_VALUES))
 
 
 def ratio_estimate(tops: Array, bottoms: Array, weights: Array) -> tuple[Array, Array, float]:

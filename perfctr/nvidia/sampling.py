@@ -31,13 +31,18 @@ class Sample:
     follows: bool  # whether it begins where the one before ended
 
 
+def _unix_offset() -> int:
+    """A thread that is held up between its two readings gets too little."""
+    return max(time.time_ns() - time.monotonic_ns() for _ in range(5))
+
+
 class Sampler:
     def __init__(self, cupti: Cupti, counters: Sequence[str]) -> None:
         self._cupti, self._counters = cupti, counters
         self._names = {"names": texts(counters), "count": c_size_t(len(counters))}
         self._values = (c_double * len(counters))()
         self._host = self._object = c_void_p()
-        self._offset = time.time_ns() - time.monotonic_ns()
+        self._offset = _unix_offset()
         self._last_end: int | None = None
         self._interval = self._drained_at = 0.0
         # An image often ends with part of a sample, such as most TPCs' counts. The next image then
@@ -84,7 +89,7 @@ class Sampler:
     def _monotonic(self, start: int, end: int) -> tuple[float, float]:
         """Samples have Unix times. If that clock steps, so does the first sample to follow it."""
         if self._last_end is not None and start != self._last_end:
-            offset = time.time_ns() - time.monotonic_ns()
+            offset = _unix_offset()
             step = offset - self._offset
             if abs(start - step - self._last_end) < abs(start - self._last_end) and (
                 abs(step) > end - start

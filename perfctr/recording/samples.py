@@ -26,6 +26,10 @@ def read_samples(paths: list[Path], counters: int) -> Array:
         lengths = rows[:, 1] - rows[:, 0]
         rows = rows[(lengths > 0) & (lengths < 1) & (rows[:, 0] > 0) & (rows[:, 0] < 1e9)]
         rows[:, LEADING_COLUMNS:][~(np.abs(rows[:, LEADING_COLUMNS:]) < 1e30)] = np.nan
+    # CUPTI can give infinity for a sample that came in two parts. A unit that the GPU lacks has
+    # no value in any sample.
+    missing = np.isnan(rows)
+    rows = rows[~missing[:, 2 * missing.sum(axis=0) < len(rows)].any(axis=1)]
     ordered: Array = rows[np.argsort(rows[:, 0], kind="stable")]
     return ordered
 

@@ -62,10 +62,12 @@ class Sampling:
         if not self._box.has(gpu, "ready") or self._box.failure(gpu):
             return True
         size = 8 * (LEADING_COLUMNS + len(self._order.counters[gpu]))
-        with contextlib.suppress(OSError, IndexError, struct.error):
-            with self._box.sample_files(gpu)[-1].open("rb") as file:
-                file.seek((file.seek(0, os.SEEK_END) // size - 1) * size)
-                return bool(struct.unpack("2d", file.read(16))[1] > moment)
+        with (
+            contextlib.suppress(OSError, IndexError, struct.error),
+            self._box.sample_files(gpu)[-1].open("rb") as file,
+        ):
+            file.seek((file.seek(0, os.SEEK_END) // size - 1) * size)
+            return bool(struct.unpack("2d", file.read(16))[1] > moment)
         return False
 
     def _await_last_samples(self) -> None:
@@ -89,8 +91,9 @@ class Sampling:
                 self._box.set("all", "ended")
                 if not any(self._box.has(gpu, "wanted") for gpu in self._order.counters):
                     self._stop_unless_shared(sampler)
-                with sampler.stdout or contextlib.nullcontext():
-                    select.select([sampler.stdout], [], [], END_PATIENCE)
+                assert sampler.stdout
+                with sampler.stdout as closed_when_done:
+                    select.select([closed_when_done], [], [], END_PATIENCE)
 
     def _stop_unless_shared(self, sampler: "subprocess.Popen[bytes]") -> None:
         """A program that never used a GPU does not wait for the sampler to finish starting."""

@@ -374,8 +374,10 @@ static const char *symbol_of(CUfunction function, unsigned code) {
     char *name;
     if (number >= 4096)
         return (const char *)function;
-    if (!names[number][code] && asprintf(&name, "kernel_%zu_%x", number, code) > 0)
-        names[number][code] = name;
+    if (!names[number][code] && asprintf(&name, "kernel_%zu_%x", number, code) > 0 &&
+        !__atomic_compare_exchange_n((char **)&names[number][code], &(char *){NULL}, name, false,
+                                     __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
+        free(name);
     return names[number][code];
 }
 

@@ -60,3 +60,18 @@ def within(request):
         assert abs(off) <= tolerance
 
     return check
+
+
+@pytest.fixture
+def right(request, within):
+    """Bounds the error and the interval's width, and has the interval hold the truth.
+
+    `slack` is how far the truth itself may be off, as when a cache spares some reads.
+    """
+
+    def check(what, measured, truth, tolerance=0.02, width=0.05, slack=0):
+        assert measured.value is not None, measured.reason
+        within(f"{what} ±{(measured.error or 0) / truth:.2%}", measured, truth, tolerance)
+        assert abs(measured.value - truth) - slack * truth <= (measured.error or 0) <= width * truth
+
+    return check

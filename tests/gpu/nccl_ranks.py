@@ -1,4 +1,4 @@
-"""Under torchrun: ranks on one GPU scale arrays of different sizes between real NCCL all-reduces."""
+"""Under torchrun: ranks on one GPU scale arrays of different sizes between NCCL all-reduces."""
 
 import os
 import sys

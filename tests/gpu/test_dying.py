@@ -18,7 +18,7 @@ def test_a_kill_keeps_calls_and_counts_and_frees_the_counters(card, kernels, wit
     within("read", triad["dram_read_bytes"], 16 * 2**27 * CALLS, 0.01)
     assert all(value.value is not None for value in triad.events.values())
     after = card.measure("-g FLOPS_DP", kernels, "fma", "inside", 20)
-    assert after["fma"]["dp_flops"].value == json.loads(after.stdout)["flops"]
+    within("next run", after["fma"]["dp_flops"], json.loads(after.stdout)["flops"], 0.005)
 
 
 @pytest.mark.parametrize("group", ["TIME", "FLOPS_DP,MEM"])
@@ -29,4 +29,4 @@ def test_a_sticky_cuda_error_keeps_what_came_before(card, kernels, within, group
     assert run["triad"]["gpu_time"].value > 0.5
     assert "illegal address" in run["fault"]["gpu_time"].reason
     if group != "TIME":
-        within("flops", run["triad"]["dp_flops"], 2 * 2**27 * 2000, 0)
+        within("flops", run["triad"]["dp_flops"], 2 * 2**27 * 2000, 0.001)

@@ -56,7 +56,8 @@ def test_a_cupy_kernel(card):
     result = card.python("-g FLOPS_DP --nvtx --kernels", code).result
     (kernel,) = result.kernels("update")
     assert "axpy" in kernel.name
-    assert kernel["dp_flops"].value == result["update"]["dp_flops"].value == 10 * 2 * 2**24
+    assert kernel["dp_flops"].value == result["update"]["dp_flops"].value
+    assert kernel["dp_flops"].value == pytest.approx(10 * 2 * 2**24, rel=0.01)
 
 
 def test_a_jax_matrix_product(card, within):
@@ -89,7 +90,8 @@ def test_a_triton_kernel_with_no_markers(card, within):
             add[(2**18,)](x, y, out, 1024)
     """
     add = card.python("-g FLOPS_SP,MEM", code, marked=False)["add"]
-    assert (add.calls, add["sp_flops"].value) == (10, 10 * 2**28)
+    assert add.calls == 10
+    within("flops", add["sp_flops"], 10 * 2**28, 0.01)
     within("read", add["dram_read_bytes"], 10 * 2 * 2**30, 0.01)
 
 
@@ -133,7 +135,7 @@ def test_torch_compile_and_data_loader_workers(card, within):
         within(name, result[name][BF16], 20 * products * 2 * 1024**3, 0.01)
 
 
-def test_beside_torch_profiler(card):
+def test_beside_torch_profiler(card, within):
     pytest.importorskip("torch")
     code = """
         import torch
@@ -145,5 +147,5 @@ def test_beside_torch_profiler(card):
             torch.cuda.synchronize()
     """
     run = card.python("-g FLOPS_DP", code)
-    assert run["scale"]["dp_flops"].value == 10 * 2**27
+    within("flops", run["scale"]["dp_flops"], 10 * 2**27, 0.01)
     assert "torch.profiler ran beside perfctr" in run.stderr

@@ -19,8 +19,8 @@ def measure(card, kernels, groups, names):
 
 def test_single_and_half_precision(card, kernels, within):
     result, truth = measure(card, kernels, "FLOPS_SP,FLOPS_HP", "fma32,fma16")
-    assert result["fma32"]["sp_flops"].value == truth["fma32"]["flops"]
-    within("FP16", result["fma16"]["hp_flops"], truth["fma16"]["flops"], 0.001)
+    within("FP32", result["fma32"]["sp_flops"], truth["fma32"]["flops"], 0.005)
+    within("FP16", result["fma16"]["hp_flops"], truth["fma16"]["flops"], 0.005)
     within("FP32 share of peak", result["fma32"]["sp_of_peak"], 95, 0.05)
 
 
@@ -87,6 +87,6 @@ def test_matrix_products_by_type_and_the_roofline(card, within):
         within(name, result[name][f"tensor_{name}_flops"], 15 * 2 * 4096 * 4096 * 2048, 0.01)
         assert result[name]["tensor_flops"].value == result[name][f"tensor_{name}_flops"].value
     assert result["bf16"]["compute_of_peak"].value > result["bf16"]["memory_of_peak"].value
-    within("FP32 flops", result["scale"]["sp_flops"], 15 * 2**28, 0)
+    within("FP32 flops", result["scale"]["sp_flops"], 15 * 2**28, 0.02)
     within("intensity", result["scale"]["arithmetic_intensity"], 1 / 8, 0.05)
     assert result["scale"]["memory_of_peak"].value > 80

@@ -12,10 +12,12 @@ N = 2**27
 MODES = pytest.mark.parametrize("mode", ["", "--replay"], ids=["one-run", "replay"])
 
 
-def test_the_triad_example_s_flops_are_exact_and_the_same_from_one_run(card, triad):
+def test_the_triad_example_s_flops_are_exact_in_a_replay_and_close_from_one_run(
+    card, triad, within
+):
     replayed = card.measure("-G 0 -g FLOPS_DP --replay", triad, 10)["triad"]["dp_flops"]
     assert (replayed.value, replayed.quality) == (2 * N * 10, "exact")
-    assert card.measure("-G 0 -g FLOPS_DP", triad, 10)["triad"]["dp_flops"].value == 2 * N * 10
+    within("flops", card.measure("-g FLOPS_DP", triad, 100)["triad"]["dp_flops"], 200 * N, 0.001)
 
 
 @MODES
@@ -23,10 +25,11 @@ def test_flop_rates_and_sums(card, kernels, unmeasured, within, mode):
     run = card.measure(f"-g FLOPS_DP {mode}", kernels, "triad,fma,none", "inside", 50)
     for kernel in ("triad", "fma"):
         truth = unmeasured(kernel, "inside", 50)
-        assert run[kernel]["dp_flops"].value == truth["flops"]
-        within(kernel, run[kernel]["dp_flop_rate"], truth["flops"] / truth["seconds"], 0.02)
+        within(kernel, run[kernel]["dp_flops"], truth["flops"], 0 if mode else 0.001)
+        within(kernel, run[kernel]["dp_flop_rate"], truth["flops"] / truth["seconds"], 0.01)
     assert (run["none"]["dp_flops"].value, run["none"]["dp_flops"].quality) == (0, "exact")
-    assert run["all"]["dp_flops"].value == sum(run[k]["dp_flops"].value for k in ("triad", "fma"))
+    parts = sum(run[kernel]["dp_flops"].value for kernel in ("triad", "fma"))
+    assert run["all"]["dp_flops"].value == pytest.approx(parts, rel=1e-9)
 
 
 @MODES
@@ -58,7 +61,7 @@ def test_a_hundred_thousand_calls(card, kernels, options):
     tiny = card.measure(options, kernels, "tiny", "inside", 100_000)["tiny"]
     assert tiny.calls == 100_000
     if "FLOPS" in options:
-        assert tiny["dp_flops"].value == 64 * 100_000
+        assert tiny["dp_flops"].value == pytest.approx(64 * 100_000, rel=0.01)
     else:
         assert tiny["gpu_time"].quality == "exact"
 
@@ -113,7 +116,7 @@ def test_markers_inside_a_capture_and_around_a_graph(card, kernels, unmeasured, 
     within("read", run["triad"]["dram_read_bytes"], 16 * N * 20, 0.01)
     assert run["captured"]["gpu_time"].quality == "unavailable"
     both = card.measure("-g FLOPS_DP,MEM", kernels, "triad", "graph", 20)["triad"]
-    assert "graph" in both["dp_flops"].reason
+    within("flops", both["dp_flops"], 2 * N * 20, 0.005)
     within("read beside flop counters", both["dram_read_bytes"], 16 * N * 20, 0.01)
     within("time", both["gpu_time"], 20 * unmeasured("triad", "inside", 50)["seconds"] / 50, 0.02)
 

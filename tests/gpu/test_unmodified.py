@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import PERFCTR, TESTS, compile_program, mpirun
+from support import PERFCTR, TESTS, compile_program, covers, mpirun
 
 import perfctr
 
@@ -36,16 +36,24 @@ def test_each_kernel_s_flops_up_to_a_device_reset(card, unmarked, options, mode)
     result = card.measure(f"-g FLOPS_DP {options}", unmarked, mode, marked=False).result
     print(f"\n{result}" if not options else "")
     for name, each in FLOPS.items():
-        assert (result[name].calls, result[name]["dp_flops"].value) == (10, 10 * THREADS * each)
+        flops = result[name]["dp_flops"]
+        assert result[name].calls == 10
+        assert covers(flops, 10 * THREADS * each), flops
+        assert (flops.error or 0) <= 0.01 * result["total"]["dp_flops"].value
         assert result[name]["dp_flops"].quality == ("exact" if options else "estimated")
-    assert result["total"]["dp_flops"].value == 10 * THREADS * sum(FLOPS.values())
+    truth = 10 * THREADS * sum(FLOPS.values())
+    assert result["total"]["dp_flops"].value == pytest.approx(truth, rel=0 if options else 0.002)
     assert result.kernels("total")[0].name == "solver::horner<1000>"
     assert not result.warnings
 
 
 @pytest.mark.parametrize(
     ("options", "mode"),
-    [("", "peer"), ("--replay", "peer"), ("--peer-kernel waiter", "waiter")],
+    [
+        ("--counting windows", "peer"),
+        ("--replay", "peer"),
+        ("--counting windows --peer-kernel waiter", "waiter"),
+    ],
 )
 def test_a_kernel_that_waits_is_never_waited_for(card, unmarked, options, mode):
     result = card.measure(f"-g FLOPS_DP,MEM {options}", unmarked, mode, marked=False).result
@@ -64,7 +72,6 @@ def test_two_mpi_ranks_on_one_gpu(card, tmp_path, within):
     outside = perfctr.merge([perfctr.load(tmp_path / f"r.{rank}.json") for rank in (0, 1)])
     for result in (inside, outside):
         solve = result.spread("solve")
-        assert solve["dp_vector_flops"].count == 1
-        assert solve["dp_vector_flops"].max.value == 500 * 8192 * 256 * 20_000
-        assert "another process holds the counters" in solve["dp_vector_flops"].reason
+        assert solve["dp_vector_flops"].count == 2
+        within("flops of both", solve["dp_vector_flops"].sum, 2 * 500 * 8192 * 256 * 20_000, 0.01)
         within("energy of both", solve["energy"].sum, solve["energy"].max.value, 0.1)

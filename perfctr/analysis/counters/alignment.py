@@ -10,19 +10,48 @@ import numpy as np
 
 from perfctr.analysis.counters.cells import Pieces
 from perfctr.analysis.counters.fit import Fit, Samples
+from perfctr.intervals import Array, union
 
 USUAL_OFFSET = 2e-6  # an event completes about this long after the call that records it
 STEP, FARTHEST = 2e-6, 2e-3
 LEAST_MISFIT = 0.005
+SLICES = 9  # of the work. A clock that is off shows in most, and work that no span has in few
+NOTICEABLE = 5e-4  # the share of the counts that may lie outside all work
 FEWEST_SAMPLES, MOST_SAMPLES, MOST_COUNTERS = 200, 1500, 3
 # Work that is uneven along its calls is also explained a little better by a false offset. So one
 # that is more than NEARBY steps away must be clearly better.
 NEARBY, CLEAR_GAIN = 1, 1.5
 
 
-def find_offset(samples: Samples, pieces: Pieces, start: float) -> float:
+def nearest_possible(samples: Samples, pieces: Pieces, able: list[Array], start: float) -> float:
+    """The nearest offset to `start` that leaves no counts in samples where nothing could count.
+
+    `able` says, for each counter, which pieces could.
+    """
+    values = np.nan_to_num(samples.values)
+    shares = values / np.maximum(values.sum(axis=0), 1e-300)
+    so_far = np.cumsum(shares.sum(axis=1))
+    slices = np.minimum(SLICES * so_far / max(so_far[-1], 1e-300), SLICES - 1).astype(np.int64)
+    stretches = [union(pieces.starts[own], pieces.ends[own]) for own in able]
+
+    def stray(offset: float) -> float:
+        begins, ends = samples.starts - offset, samples.ends - offset
+        outside = (np.searchsorted(b, begins) >= np.searchsorted(a, ends) for a, b in stretches)
+        strays = np.sum(list(map(np.multiply, shares.T, outside)), axis=0)
+        return float(np.median(np.bincount(slices, strays, SLICES)) * SLICES)
+
+    if (here := stray(start)) < NOTICEABLE:
+        return start
+    offsets = start + np.outer(np.geomspace(STEP, FARTHEST, 50), [1, -1]).ravel()
+    strays = np.array([stray(offset) for offset in offsets])
+    if here < CLEAR_GAIN**2 * strays.min() + NOTICEABLE:  # DRAM is never quite idle
+        return start
+    return float(offsets[np.argmax(strays <= strays.min() + (here - strays.min()) / 100)])
+
+
+def find_offset(samples: Samples, pieces: Pieces, start: float, hint: float | None = None) -> float:
     """What to add to the pieces' times: the nearest offset to `start` at which work that is spread
-    evenly over each piece explains the samples best."""
+    evenly over each piece explains the samples best. A `hint` that does better replaces `start`."""
     changes = np.sort(pieces.starts[pieces.labels != np.roll(pieces.labels, 1)])
     changing = np.searchsorted(changes, samples.starts) < np.searchsorted(changes, samples.ends)
     shared = np.flatnonzero(changing & ~samples.lost)
@@ -42,6 +71,9 @@ def find_offset(samples: Samples, pieces: Pieces, start: float) -> float:
         fit = Fit(some, moved, with_profiles=False)
         return float(sum(np.log(fit.misfit(some.values[:, at]) + LEAST_MISFIT) for at in counters))
 
+    hinted = 0 if hint is None else round((hint - start) / STEP)
+    if hinted and misfit(hinted) < misfit(0):
+        return find_offset(samples, pieces, start + hinted * STEP)
     best, stride = 0, 1
     while stride and abs(best) * STEP < FARTHEST:
         better = min((best - stride, best + stride), key=misfit)

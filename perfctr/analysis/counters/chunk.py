@@ -1,14 +1,16 @@
 """Shares one chunk of samples among the work of all the processes that are known to use a GPU."""
 
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
 
 from perfctr.analysis import journal as j
 from perfctr.analysis.counters import sums
-from perfctr.analysis.counters.alignment import find_offset
+from perfctr.analysis.counters.alignment import USUAL_OFFSET, find_offset, nearest_possible
 from perfctr.analysis.counters.cells import Cells, Pieces
-from perfctr.analysis.counters.fit import Fit, Samples
+from perfctr.analysis.counters.fit import Fit, Samples, Shares
 from perfctr.analysis.counters.follower import Follower
 from perfctr.analysis.kernels.factors import Kernel, Pipe
 from perfctr.analysis.kernels.known import Kernels
@@ -18,6 +20,8 @@ from perfctr.groups.sampler import ChipTable
 from perfctr.intervals import Array, union
 
 TIME_SLICE = 5e-3  # contexts that share a GPU take turns at least this often
+SAME_CLOCK = 10e-6  # the trace and the samples usually agree more closely than this
+MOST_THREADS = 8
 TRACE_SLACK = 50_000  # ns, by which a kernel may seem to outlast the event after it
 UNKNOWN = 3  # a kind of row that is not kept: work that is in no span, or in a lost one
 WORK = np.dtype(
@@ -120,16 +124,16 @@ class ChunkFit:
         return work
 
     def _pieces(self, work: Array, offset: float) -> Pieces:
-        keys = work[["process", "label", "kind", "busy", "symbol"]].copy()
+        keys = work.copy()
         keys["label"] *= (work["kind"] <= sums.SOLE) & (work["symbol"] == 0)
         keys["kind"] *= work["kind"] > sums.SOLE
-        labels, _ = _groups(keys, *keys.dtype.names)
+        labels, _ = _groups(keys, "process", "label", "kind", "busy", "symbol")
         return Pieces(work["start"] + offset, work["end"] + offset, labels)
 
     def _ceilings(self, work: Array, counter: int) -> Array:
         """The code of a piece's kernels says whether it can use a pipe at all."""
         if counter not in self._pipes:
-            return work["busy"] * 1.0 + ~work["busy"] * counts_link_traffic(self._name(counter))
+            return np.where(work["busy"] | counts_link_traffic(self._name(counter)), 1.0, 0.0)
         group, examples = _groups(work, "process", "label", "kind", "symbol")
         ceilings = np.ones(len(examples))
         for at, piece in enumerate(work[examples]):
@@ -163,13 +167,18 @@ class ChunkFit:
 
     def fill(self, chunk: sums.Chunk) -> None:
         work, samples = self._work, self._samples
-        if not len(work):
+        if not len(work) or samples.lost.all():
             return
         passive = any(counts_link_traffic(self._name(at)) for at in self._fitted)
         fitted = work[work["busy"] | passive]
         if len(fitted):
             varying = Samples(samples.starts, samples.ends, samples.values[:, self._fitted])
-            chunk.offset = find_offset(varying, self._pieces(fitted, 0), chunk.offset)
+            pieces, able = (
+                self._pieces(fitted, 0),
+                [self._ceilings(fitted, at) > 0 for at in self._fitted],
+            )
+            possible = nearest_possible(varying, pieces, able, chunk.offset)
+            chunk.offset = find_offset(varying, pieces, chunk.offset, possible)
         row, examples = _groups(work, "process", "label", "epoch", "kind")
         rows = np.zeros(len(examples), sums.row_type(len(self._sampled.counters)))
         for name in ("process", "visit", "kind"):
@@ -193,15 +202,24 @@ class ChunkFit:
                 levels = levels / (samples.ends - samples.starts) if adds_up(name) else levels
                 rows["counts"][:, at] = np.bincount(own, levels[cells.sample] * seconds, len(rows))
 
+    def _shares(
+        self, fit: Fit, work: Array, counters: list[int], row: Array, count: int
+    ) -> dict[int, Shares]:
+        """Of those counters that have values, side by side."""
+        values, kept = fit.samples.values, ~fit.samples.lost
+        with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), MOST_THREADS)) as pool:
+            found = {
+                at: pool.submit(fit.share, values[:, at], self._ceilings(work, at), row, count)
+                for at in counters
+                if not np.isnan(values[kept, at]).any()
+            }
+        return {at: future.result() for at, future in found.items()}
+
     def _add_counts(self, rows: Array, row: Array, work: Array, offset: float) -> None:
         samples, foreign = self._samples, self._foreign()
         fit = Fit(samples, self._pieces(work, offset))
-        for at in self._fitted:
-            values = samples.values[:, at]
-            if np.isnan(values[~samples.lost]).any():
-                rows["counts"][:, at] = np.nan
-                continue
-            shares = fit.share(values, self._ceilings(work, at), row, len(rows))
+        rows["counts"][:, self._fitted] = np.nan
+        for at, shares in self._shares(fit, work, self._fitted, row, len(rows)).items():
             rows["counts"][:, at], rows["doubt"][:, at] = shares.counts, shares.doubt
             rows["replicates"][:, at] = shares.replicates
             suspect = np.abs(shares.cells) * foreign[fit.cells.sample]
@@ -221,7 +239,8 @@ class ChunkFit:
         """A second fit, of the samples in bursts, with kernels in place of their spans."""
         kind, traced = sums.kernel_row_type(len(self._sampled.counters)), self._traced()
         samples, spans = self._samples, self._work[self._work["busy"]]
-        starts, ends = union(traced["start"], traced["end"])
+        slack = abs(offset - USUAL_OFFSET)
+        starts, ends = union(traced["start"] - slack, traced["end"] + slack)
         touched = np.searchsorted(ends, samples.starts) < np.searchsorted(starts, samples.ends)
         if not self._pipes or not (touched := touched & ~samples.lost).any():
             return np.empty(0, kind)
@@ -229,6 +248,11 @@ class ChunkFit:
         spans = spans[~spans["traced"]]
         spans["start"] += offset
         spans["end"] += offset
+        if abs(shift := offset - USUAL_OFFSET) > SAME_CLOCK:  # either clock may be off
+            varying = Samples(some.starts, some.ends, some.values[:, self._fitted])
+            shift = find_offset(varying, self._pieces(traced, 0), shift, hint=0)
+            traced["start"] += shift
+            traced["end"] += shift
         work = np.concatenate([traced, spans])
         fit = Fit(some, self._pieces(work, 0))
         row, examples = _groups(work, "process", "label", "epoch", "symbol", "burst")
@@ -236,8 +260,7 @@ class ChunkFit:
         for name in ("process", "visit", "symbol", "burst"):
             rows[name] = work[name][examples]
         rows["odds"] = [self._followers[r["process"]].odds.get(int(r["burst"]), 1) for r in rows]
-        for at in (at for at in self._pipes if not np.isnan(some.values[:, at]).any()):
-            shares = fit.share(some.values[:, at], self._ceilings(work, at), row, len(rows))
+        for at, shares in self._shares(fit, work, list(self._pipes), row, len(rows)).items():
             rows["counts"][:, at], rows["replicates"][:, at] = shares.counts, shares.replicates
         used = np.bincount(row[fit.cells.piece], minlength=len(rows)) > 0
         kept: Array = rows[used & (rows["symbol"] > 0)]

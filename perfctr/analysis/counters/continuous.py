@@ -21,6 +21,7 @@ from perfctr.intervals import Array
 from perfctr.value import Value, estimated, exact, unavailable
 
 QUANTUM = 8  # the SMs' counters move in steps of 4, which may fall on either side of a call
+SPLIT_LOSS = 2e-3  # about once a second, a sample that comes in two parts lacks some counts
 NOTICEABLE = 0.005  # of a value: a smaller part of its interval gets no reason
 
 LOST = (
@@ -153,7 +154,7 @@ class ContinuousCounts:
         return self._part(source, sums.MIXED, sums.SOLE) + self._patched(source)
 
     def _members(self) -> dict[int, list[int]]:
-        """The symbols of each set's kernels, the first one first. 0 is a graph that was not traced."""
+        """The symbols of each set's kernels, the first one first. 0 is an untraced graph."""
         spans, traced = self._spans, self._folded.kernel_rows
         members: dict[int, dict[int, None]] = defaultdict(dict)
         launches = spans.log.launches
@@ -272,7 +273,7 @@ class ContinuousCounts:
             return self._level(name, region, number)
         if not self._times.launches[region] and not counts_link_traffic(name):
             return exact(0)
-        error = self._errors[name][region] + opened
+        error = self._errors[name][region] + opened + SPLIT_LOSS * number
         if name not in self._table.derived:
             error += QUANTUM
         elif not round(number) and not round(error):

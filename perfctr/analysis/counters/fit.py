@@ -19,11 +19,11 @@ CLASS_SPREAD = 1.0
 # The noise that is assumed, as a share of a sample, until that many samples have shown it.
 ASSUMED_NOISE, CONVINCING = 0.05, 4
 LEAST_NOISE = 0.001
-# A negative rate is pulled to 0 as hard as the data pull on their best known coefficient.
-STIFFNESS, MOST_ROUNDS = 1.0, 3
+# A negative rate is pulled to 0 by this share of the data's pull on their best known coefficient.
+STIFFNESS, MOST_ROUNDS = 1e-3, 2
 # Misfit does not average out. On recordings of fixed loops, the counts that come from shared
 # samples are off by up to this share, and by what a piece does in this many seconds.
-MISFIT, BLUR = 0.005, 0.4e-6
+MISFIT, BLUR = 0.01, 0.4e-6
 TRICKLE = 1e-9  # of the highest rate: what work that should count nothing is taken to do
 
 
@@ -37,8 +37,7 @@ class Samples:
 
     @property
     def lost(self) -> Array:
-        mask: Array = np.isnan(self.values).all(axis=1)
-        return mask
+        return np.asarray(np.isnan(self.values).all(axis=1))
 
     @property
     def period(self) -> float:
@@ -96,7 +95,6 @@ class Fit:
         self.samples, self.lost = samples, samples.lost
         cells = self.cells = Cells(pieces, samples.starts, samples.ends)
         design = self.design = Design(cells, samples.period, with_profiles)
-        self._random = np.random.default_rng(int(samples.starts[0] * 1e6) % 2**63)
         self._by_sample = _summing(cells.sample, len(samples.starts))
         self._busy = self._by_sample @ cells.seconds
         # The inside of a long piece says nothing of its edges, where samples are shared.
@@ -139,7 +137,7 @@ class Fit:
         matrix = sparse.csr_array(self._matrix @ sparse.diags_array(spread))
         excess = seen - self._matrix @ mean
         variances = np.full(len(seen), (ASSUMED_NOISE * seen.mean()) ** 2)
-        for last in (False, False, True):
+        for last in (False, True):
             posterior = _Posterior(sparse.diags_array(variances**-0.5) @ matrix, spread)
             pull = matrix.T @ (excess / variances)
             step = posterior.factor.solve(pull)
@@ -191,7 +189,7 @@ class Fit:
     def share(self, values: Array, ceilings: Array, rows: Array, count: int) -> Shares:
         """Of one counter. `rows` says where each piece's counts go, and `ceilings` how fast it can
         count, as a share of the usual rate. 1 is no limit."""
-        cells, random = self.cells, self._random
+        cells, random = self.cells, np.random.default_rng(int(self.samples.ends[0] * 1e6) % 2**63)
         ceilings, row, lost = ceilings[cells.piece], rows[cells.piece], self.lost[cells.sample]
         predicted, draws, noise = self._predict(values, ceilings, random)
         expected = self._by_sample @ predicted

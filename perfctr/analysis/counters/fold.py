@@ -59,7 +59,7 @@ class Folding:
 
     def read(self, paths: list[Path]) -> Array:
         rows = read_samples(paths, len(self._counters))
-        return rows[(rows[:, 0] + rows[:, 1]) / 2 > self.until]
+        return np.compress((rows[:, 0] + rows[:, 1]) / 2 > self.until, rows, axis=0)
 
     def fold(self, rows: Array, last: bool = False) -> Chunk:
         """The `last` chunk also takes the work that came after the samples had ended."""

@@ -52,7 +52,7 @@ class Cubins:
         places: dict[str, list[tuple[int, int, int]]] = {}
         for path in sorted(self._folder.glob("*.cubin")):
             with contextlib.suppress(OSError, ValueError, ELFError), path.open("rb") as file:
-                for section in ELFFile(file).iter_sections("SHT_PROGBITS"):  # type: ignore[no-untyped-call]
+                for section in ELFFile(file).iter_sections("SHT_PROGBITS"):
                     if section.name.startswith(SECTION):
                         place = int(path.stem, 16), section["sh_offset"], section["sh_size"]
                         places.setdefault(section.name.removeprefix(SECTION), []).append(place)

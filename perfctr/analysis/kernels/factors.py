@@ -146,5 +146,5 @@ class Pipe:
         low, high = self._extremes(self._present(kernel)[1])
         value, active = value * lanes, active * lanes
         room = self._between(value, low * active, high * active).error + value * (1 - active)
-        scatter = np.minimum(scatter, room) if np.isfinite(scatter).all() else 0
+        scatter = np.where(np.isfinite(scatter), np.minimum(scatter, room), 0)
         return Factor(value, np.maximum(min(doubt, 1) * room, scatter))

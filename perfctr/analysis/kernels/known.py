@@ -40,7 +40,7 @@ class Kernels:
 
     def _mix(self, launch: Array, parts: list[Array]) -> Mix | None:
         """`parts` are the counts of the kernel, and of each function that it called."""
-        sums = 0
+        sums: Array = np.zeros(())
         for part in parts:
             versions = self._versions(int(part["id"][0]))
             code = versions.get(int(launch["b"]) % 2**64) or next(iter(versions.values()), None)
@@ -50,5 +50,5 @@ class Kernels:
             kinds = len(code.counts) + 1
             cells = (part["flags"] & 1).astype(np.int64) * kinds + code.kinds[at] % kinds
             sums = sums + np.bincount(cells, part["c"], 2 * kinds).reshape(2, kinds)
-        warps, threads = np.asarray(sums)
+        warps, threads = sums
         return Mix(warps, threads) if warps.any() and threads.any() else None

@@ -45,10 +45,10 @@ class Spans:
         self.launch_set = sets.of_visit[log.launches["a"]]
 
     def per_set(self, per_span: Array) -> Array:
-        return np.bincount(self.set, per_span, self.count)
+        return np.bincount(self.set, per_span, self.count).astype(np.float64)  # even of no spans
 
     def per_region(self, per_set: Array) -> Array:
-        return self.sets.sum_by_region(np.arange(self.count), per_set)
+        return self.sets.sum_by_region(np.arange(self.count), per_set).astype(np.float64)
 
     def lost_share(self) -> Array:
         """For each set, the visits that were lost for each one that was not."""

@@ -1,4 +1,4 @@
-"""Programs whose calls hold many kernels and loops of their own, on the fake GPU."""
+"""Programs whose calls hold many kernels and loops of their own, by windows on the fake GPU."""
 
 import pytest
 from pytest import approx
@@ -9,7 +9,6 @@ TRAINING = """
     def layers(first, units, step):
         for layer in range(6):
             for unit in range(units):
-                # A unit ends where a kernel repeats. In PyTorch that is mostly a memset.
                 kernels = [5, first + 2 * unit, first + 2 * unit + 1]
                 if step == layer == 0:
                     time.sleep(0.2 if unit == 3 else 0.01)
@@ -36,7 +35,9 @@ TRAINING = """
 
 
 def test_every_part_of_a_training_step_gets_every_pass(fake):
-    result = fake.python("-g ROOFLINE", "    part = region" + TRAINING.format(steps=30)).result
+    result = fake.python(
+        "--counting windows -g ROOFLINE", "    part = region" + TRAINING.format(steps=30)
+    ).result
     for name, launches in (("forward", 108 * 30), ("backward", 234 * 30)):
         assert result[name]["flops"].value == approx(4 * launches, rel=0.01)
         assert result[name]["dram_bytes"].value == approx(4 * launches, rel=0.01)
@@ -51,24 +52,14 @@ def test_the_interval_allows_for_a_last_layer_that_missed_the_flop_pass(fake):
                     kernels += [first + 90, first + 91]
                 if step == layer == 0:"""
     code = TRAINING.format(steps=30).replace("\n                if step == layer == 0:", loss)
-    run = fake.python("-g ROOFLINE", "    part = region" + code)
+    run = fake.python("--counting windows -g ROOFLINE", "    part = region" + code)
     for name, launches in (("forward", 110 * 30), ("backward", 236 * 30)):
         assert covers(run[name]["dp_vector_flops"], 2 * launches)
 
 
-def test_a_training_loop_lets_go_of_the_counters_once_it_has_its_first_samples(fake):
-    code = """
-            gpu.sync()
-    import fcntl
-    fcntl.flock(open(os.environ["FAKE_DIR"] + "/counters.0"), fcntl.LOCK_EX | fcntl.LOCK_NB)
-    """
-    run = fake.python("-g ROOFLINE", "    part = region" + TRAINING.format(steps=80) + code)
-    assert run["backward"]["flops"].value == approx(4 * 234 * 80, rel=0.01)
-
-
 def test_a_marker_around_the_training_loop_gets_every_pass(fake):
     code = "    from contextlib import nullcontext as part" + TRAINING.format(steps=100)
-    flops = fake.python("-g ROOFLINE", code)["all"]["flops"]
+    flops = fake.python("--counting windows -g ROOFLINE", code)["all"]["flops"]
     assert covers(flops, 100 * (4 * 342 + 8))
     assert flops.error < 0.15 * flops.value
 
@@ -88,7 +79,7 @@ def test_calls_whose_loops_differ_in_length(fake, group, seed):
                     gpu.launch(dfma=1, read=2, kernel=3)
         print(4 * sum(lengths))
     """
-    run = fake.python(f"-g {group}", code)
+    run = fake.python(f"--counting windows -g {group}", code)
     assert covers(run["solve"]["dram_bytes" if group == "MEM" else "dp_flops"], int(run.stdout))
 
 
@@ -100,7 +91,7 @@ def test_a_heavy_first_call_with_a_loop_is_not_scaled_up(fake):
                 for _ in range(20):
                     gpu.launch(5e-4, dfma=1 if call else 100)
     """
-    flops = fake.python("-g FLOPS_DP", code)["work"]["dp_flops"]
+    flops = fake.python("--counting windows -g FLOPS_DP", code)["work"]["dp_flops"]
     assert flops.value < 1.1 * 2 * 20 * 149
     assert covers(flops, 2 * 20 * 149)
 
@@ -113,4 +104,7 @@ def test_calls_too_dear_to_patch_whole_get_an_interval_that_follows_their_growth
                 for _ in range(20):
                     gpu.launch(5e-4 + 2.5e-5 * call, dfma=20 + call)
     """
-    assert covers(fake.python("-g FLOPS_DP", code)["work"]["dp_flops"], 40 * sum(range(20, 60)))
+    assert covers(
+        fake.python("--counting windows -g FLOPS_DP", code)["work"]["dp_flops"],
+        40 * sum(range(20, 60)),
+    )

@@ -1,0 +1,111 @@
+"""Times real programs bare, under perfctr and under a peer, and keeps the figures in figures.json.
+
+`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about five minutes.
+`table` writes the figures into docs/overhead.md.
+"""
+
+import argparse
+import json
+import re
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tabulate import tabulate
+
+import perfctr
+
+HERE = Path(__file__).resolve().parent
+FIGURES, DOC = HERE / "figures.json", HERE.parent / "docs/overhead.md"
+PERFCTR = [sys.executable, "-m", "perfctr"]
+WORKLOADS = {
+    "train": ("Llama training, sequence lengths that vary", "2%"),
+    "graph": ("The same step as a CUDA graph", "2%"),
+    "generate": ("Token generation", "3%"),
+    "solver": ("A solver of 30 us kernels, a marker on each solve", "3%"),
+}
+SOLVES, ITERATIONS, ITERATIONS_UNDER_NCU = 20, 500, (2, 6)
+
+
+def loops(*command: object) -> dict[str, float]:
+    """The seconds of each loop, and under `whole` those of the command."""
+    began = time.perf_counter()
+    output = subprocess.check_output(list(map(str, command)), text=True)
+    said = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
+    whole = time.perf_counter() - began
+    return {"whole": whole, **{each.get("name", "solver"): each["seconds"] for each in said}}
+
+
+def measure_solver(folder: Path, ours: list[object]) -> tuple[dict, dict]:
+    flags = subprocess.check_output([*PERFCTR, "config", "--cflags", "--libs"], text=True).split()
+    solver = folder / "solver"
+    subprocess.check_call(["nvcc", "-O2", "-arch=native", HERE / "solver.cu", "-o", solver, *flags])
+    loops(*ours, solver, 1, 0)  # the first run on a machine also checks it
+
+    def median(key: str, *command: object) -> float:
+        return statistics.median(loops(*command)[key] for _ in range(3))
+
+    def cpu_seconds(*command: object) -> float:
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        loops(*command)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+
+    times = {"bare": median("solver", solver, 1, SOLVES)}
+    times["perfctr"] = median("solver", *ours, solver, 1, SOLVES)
+    counters = "dram__bytes.sum,smsp__sass_thread_inst_executed_op_dfma_pred_on.sum"
+    ncu = ["ncu", "--clock-control", "none", "--metrics", counters, solver, 0, 1]
+    few, many = (loops(*ncu, count)["solver"] for count in ITERATIONS_UNDER_NCU)
+    each = (many - few) / (ITERATIONS_UNDER_NCU[1] - ITERATIONS_UNDER_NCU[0])
+    times |= {"peer": each * SOLVES * ITERATIONS, "peer_name": "ncu"}
+    short, long = (cpu_seconds(*ours, "sleep", seconds) for seconds in (2, 6))
+    start_up = median("whole", *ours, solver, 1, 0) - median("whole", solver, 1, 0)
+    return times, {"start_up_seconds": start_up, "idle_cores": (long - short) / 4}
+
+
+def measure(target: Path) -> None:
+    models = [sys.executable, HERE / "models.py", *list(WORKLOADS)[:-1]]
+    with tempfile.TemporaryDirectory() as name:
+        output = Path(name) / "result.json"
+        ours = [*PERFCTR, "-g", "ROOFLINE,ENERGY", "-m", "-o", output]
+        solver, costs = measure_solver(Path(name), ours)
+        runs = {"bare": loops(*models), "perfctr": loops(*ours, *models)}
+        runs["peer"] = loops(*models, "--torch-profiler")
+        result = perfctr.load(output)
+    times = {
+        key: {"peer_name": "torch.profiler", **{way: run[key] for way, run in runs.items()}}
+        for key in list(WORKLOADS)[:-1]
+    }
+    figures = {"gpu": result.gpus[0].name, "loops": times | {"solver": solver}, **costs}
+    target.write_text(json.dumps(figures, indent=2) + "\n")
+
+
+def table() -> str:
+    figures, rows = json.loads(FIGURES.read_text()), []
+    for key, (what, target) in WORKLOADS.items():
+        times = figures["loops"][key]
+        ours, theirs = (times[way] / times["bare"] for way in ("perfctr", "peer"))
+        peer = f"{theirs:.0f}x" if theirs > 3 else f"{theirs - 1:+.1%}"
+        peer += f" (`{times['peer_name']}`)"
+        rows.append([what, f"{times['bare']:.2f} s", f"{ours - 1:+.1%}", target, peer])
+    headers = [f"Loop, on an {figures['gpu']}", "Bare", "perfctr", "Target", "Peer"]
+    return tabulate(rows, headers, "github", disable_numparse=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("action", choices=["measure", "table"])
+    parser.add_argument("--figures", type=Path, default=FIGURES, help="where `measure` writes")
+    options = parser.parse_args()
+    if options.action == "measure":
+        measure(options.figures)
+    else:
+        between = r"(?<=<!-- programs -->\n).*?(?=<!-- end -->)"
+        DOC.write_text(re.sub(between, lambda _: table() + "\n", DOC.read_text(), flags=re.S))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""Whole programs from one run, against --replay or an analytic count."""
+
+import json
+import sys
+
+import pytest
+from support import ROOT, TESTS, compile_program
+
+pytestmark = pytest.mark.gpu
+BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
+MODELS = [sys.executable, ROOT / "benchmarks/models.py"]
+
+
+def build(source, tmp_path):
+    return compile_program(source, tmp_path / source.stem, "-arch=native", compiler="nvcc")
+
+
+@pytest.mark.parametrize(("workload", "share"), [("train", 1), ("graph", 0.1), ("compiled", 0.1)])
+def test_a_language_model_s_tensor_flops_and_bytes(card, right, workload, share):
+    """`share` of the steps is replayed, where all are alike."""
+    pytest.importorskip("transformers")
+    result = card.measure("-g ROOFLINE,ENERGY", *MODELS, workload, timeout=600).result
+    replay = card.measure(
+        f"-g {BF16},MEM --replay", *MODELS, workload, "--share", share, timeout=900
+    )
+    for name in ["step"] if workload == "graph" else ["step", "forward", "backward"]:
+        for key in (BF16, "dram_bytes"):
+            truth = replay[name][key].value / share
+            right(f"{name} {key}", result[name][key], truth, slack=0.005)
+        assert all(result[name][key].value for key in ("flops", "tensor_of_peak", "energy"))
+
+
+def test_a_solver_of_30_us_regions(card, tmp_path, right):
+    """Regions an eighth of a sample long are the hardest case, so the bounds are wider."""
+    solver = build(ROOT / "benchmarks/solver.cu", tmp_path)
+    result = card.measure("-g ROOFLINE,ENERGY", solver, 2, 20).result
+    replay = card.measure("-g FLOPS_DP,MEM --replay", solver, 2, 1, 100)
+    for name in ("spmv", "dot", "axpy", "xpay"):
+        for key in ("dp_flops", "dram_bytes"):
+            truth = replay[name][key].value * 100
+            right(f"{name} {key}", result[name][key], truth, 0.08, 0.12, slack=0.03)
+
+
+def test_a_kernel_that_waits_for_the_host_never_gives_up(card, tmp_path, right):
+    gate = build(TESTS / "gpu/gate.cu", tmp_path)
+    for group, key, each in (("MEM", "dram_read_bytes", 8), ("FLOPS_DP", "dp_flops", 2)):
+        run = card.measure(f"-g {group}", gate)
+        said = json.loads(run.stdout)
+        assert said["gave_up"] == 0
+        right(key, run["trial"][key], each * said["elements"], slack=0.002)
+
+
+def test_two_nccl_ranks_on_one_gpu_get_counts_that_add_up(card, right):
+    pytest.importorskip("torch")
+    steps, torchrun = 50, [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    result = card.measure("-g FLOPS_DP,MEM", *torchrun, TESTS / "gpu/nccl_ranks.py", steps).result
+    elements = steps * 3 * 2**27
+    right("bytes", result["job"]["dram_read_bytes"], 8 * elements, slack=0.02)
+    right("flops", result["job"]["dp_flops"], elements)
+    for rank in (own for own in result.per_rank if own.name == "job"):
+        right(f"rank {rank.rank}", rank["dp_flops"], elements * (rank.rank + 1) / 3, 0.1, 0.2)

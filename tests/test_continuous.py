@@ -1,0 +1,185 @@
+"""Continuous counting by the real C library, sampler process and launcher, on the fake GPU."""
+
+import json
+import subprocess
+
+import pytest
+from pytest import approx
+from support import covers
+
+VARYING = """
+    import json, random
+    chance, truth = random.Random(1), dict.fromkeys(["dp", "read", "tensor"], 0)
+    gpu.use()
+    for call in range({calls}):
+        size, other = chance.uniform(0.1, 1), chance.uniform(0.1, 1)
+        with region("step"):
+            with region("solve"):
+                gpu.launch({seconds}, dfma=1e8 * size, dadd=2e8 * size, read=4e7 * size)
+            with region("multiply"):
+                gpu.launch(1e-3 * other, hgmma=1e11 * other, read=3e7 * other, kernel="new")
+                gpu.launch(5e-4, hmma=2e10, kernel="old")
+        if call % 100 == 0:
+            gpu.sync()
+        truth["dp"] += 4e8 * size
+        truth["read"] += 4e7 * size
+        truth["tensor"] += 1e11 * other + 2e10
+    gpu.sync()
+    json.dump(truth, open("truth.json", "w"))
+"""
+STEADY = """
+    gpu.use()
+    for _ in range({calls}):
+        with region("work"):
+            gpu.launch(1e-3, read=1e6)
+        gpu.sync()
+"""
+
+
+def right(value, truth, width=0.05):
+    assert value.value == approx(truth, rel=0.02), value
+    assert covers(value, truth), (value, truth)
+    assert value.error <= width * truth, value
+
+
+def check_varying(fake, result):
+    truth = json.loads((fake.folder / "truth.json").read_text())
+    right(result["solve"]["dp_flops"], truth["dp"])
+    right(result["solve"]["dram_read_bytes"], truth["read"])
+    right(result["multiply"]["tensor_flops"], truth["tensor"])
+    right(result["step"]["flops"], truth["dp"] + truth["tensor"])
+
+
+@pytest.mark.parametrize("seconds", ["2e-3 * size", "1e-3"], ids=["time follows", "steady time"])
+def test_calls_that_differ_are_all_counted_in_one_run(fake, seconds):
+    run = fake.python("-g ROOFLINE", VARYING.format(calls=400, seconds=seconds))
+    check_varying(fake, run.result)
+    assert run.result.gpus[0].counting == "continuous"
+    assert "counted continuously" in run.stderr
+    unused = run["multiply"]["tensor_fp16_flops"]
+    assert (unused.value, unused.quality) == (0, "exact")
+    assert run["solve"]["tensor_flops"].value == 0
+    assert run["multiply"]["tensor_flop_rate"].value > 0
+
+
+def test_samples_on_a_clock_that_is_off(fake):
+    run = fake.python(
+        "-g ROOFLINE", VARYING.format(calls=400, seconds="2e-3 * size"), FAKE_LATE_US=80
+    )
+    check_varying(fake, run.result)
+
+
+def test_a_long_run_is_folded_as_it_goes(fake):
+    code = """
+    import glob
+    box = os.environ["PERFCTR_RUN"] + "/sampler/"
+    while not glob.glob(box + "*.folded"):
+        with region("wait"):
+            gpu.launch(1e-2); gpu.sync()
+    """
+    run = fake.python("-g ROOFLINE", VARYING.format(calls=3000, seconds="2e-3 * size") + code)
+    check_varying(fake, run.result)
+
+
+def test_flops_inside_a_graph(fake):
+    code = """
+        gpu.use()
+        gpu.begin_capture()
+        gpu.launch(1e-3, hgmma=3e11, kernel="new")
+        gpu.launch(1e-3, hmma=1e11, kernel="old")
+        gpu.launch(1e-3, dfma=1e9, kernel="vector")
+        graph = gpu.end_capture()
+        for _ in range(200):
+            with region("step"):
+                gpu.launch_graph(graph)
+    """
+    step = fake.python("-g ROOFLINE", code)["step"]
+    right(step["tensor_flops"], 200 * 4e11)
+    right(step["dp_flops"], 200 * 2e9)
+
+
+def test_a_mix_that_was_never_measured_is_bounded_by_its_opcodes(fake):
+    code = 'gpu.use()\nwith region("once"): gpu.launch(1e-2, dfma=1e9, dadd=3e9)'
+    once = fake.python("-g FLOPS_DP", code)["once"]
+    assert covers(once["dp_flops"], 5e9)
+    assert once["dp_flops"].error <= 0.5 * once["dp_flops"].value
+    assert "opcodes bound" in once["dp_flops"].reason
+    assert once["gpu_time"].value == approx(1e-2, rel=0.2)
+
+
+def test_a_program_with_no_markers_and_measure(fake):
+    loop = """for call in range(200):
+            gpu.launch(1e-3, dfma=1e6 * call, kernel="rising")
+            gpu.launch(2e-5 * call, read=1e6 * call, kernel="growing")"""
+    run = fake.python("-g FLOPS_DP,MEM", f"if gpu.use() is None:\n    {loop}", marked=False)
+    right(run["rising"]["dp_flops"], 199 * 2e8)
+    right(run["growing"]["dram_bytes"], 199 * 1e8)
+    code = f"""import perfctr
+for _ in range(2):
+    with perfctr.measure("FLOPS_DP") as run:
+        gpu.use()
+        {loop}
+    print(run.result["total"]["dp_flops"].value)"""
+    said = subprocess.check_output(fake.script(code), env=fake.environment, text=True)
+    assert list(map(float, said.split())) == approx([199 * 2e8] * 2, rel=0.01)
+
+
+def test_a_few_lost_samples_are_filled_in_and_many_are_unavailable(fake):
+    read = fake.python("-g MEM", STEADY.format(calls=300), FAKE_LOSE="300:40")["work"]["dram_bytes"]
+    right(read, 300e6)
+    assert "lost" in read.reason
+    read = fake.python("-g MEM", STEADY.format(calls=300), FAKE_LOSE="300:600")["work"][
+        "dram_bytes"
+    ]
+    assert read.value is None
+    assert "lost" in read.reason
+
+
+def test_a_stranger_s_work_is_never_silently_added(fake):
+    (fake.folder / "stranger.py").write_text(
+        "import fakegpu as gpu\ngpu.use(); print(flush=True)\n"
+        "while True: gpu.launch(1e-3, read=1e6); gpu.sync()"
+    )
+    command = [fake.script("")[0], fake.folder / "stranger.py"]
+    with subprocess.Popen(command, env=fake.environment, stdout=subprocess.PIPE) as stranger:
+        stranger.stdout.readline()
+        try:
+            run = fake.python("-g MEM", STEADY.format(calls=200))
+        finally:
+            stranger.kill()
+    assert covers(run["work"]["dram_bytes"], 200e6)
+    assert "another process used this GPU" in run.stderr
+
+
+def test_a_kernel_that_waits_for_the_host_is_not_waited_for(fake):
+    code = """
+        gpu.use()
+        for _ in range(10):
+            gpu.launch(kernel="waiter")
+            with region("trial"):
+                gpu.launch(1e-2, dfma=1e8, read=1e8)
+            gpu.release(); gpu.sync()
+    """
+    for group, key, truth in (("MEM", "dram_bytes", 1e9), ("FLOPS_DP", "dp_flops", 2e9)):
+        trial = fake.python(f"-g {group}", code)["trial"]
+        right(trial[key], truth)
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "why"),
+    [
+        ("-g MEM --counting windows", {}, "asked for"),
+        ("-g L2", {}, "lts__"),
+        ("-g MEM", {"FAKE_FAIL": "cuptiPmSamplingStart:999"}, "did not start"),
+    ],
+)
+def test_the_result_says_why_windows_were_used(fake, options, variables, why):
+    result = fake.python(options, STEADY.format(calls=20), **variables).result
+    assert result.gpus[0].counting == "windows"
+    assert why in result.gpus[0].counting_reason
+    assert all(value.value is not None for value in result["work"].events.values())
+
+
+def test_continuous_counting_that_is_asked_for_is_not_replaced(fake):
+    run = fake.python("-g L2 --counting continuous", "print('started')", status=125)
+    assert (run.stdout, "lts__" in run.stderr) == ("", True)

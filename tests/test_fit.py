@@ -1,0 +1,156 @@
+"""Sharing samples among calls: three recordings from an H200, and simulations of both ways."""
+
+import numpy as np
+import pytest
+from support import TESTS
+
+from perfctr.analysis.counters.alignment import USUAL_OFFSET, find_offset, nearest_possible
+from perfctr.analysis.counters.cells import Pieces
+from perfctr.analysis.counters.fit import Fit, Samples
+from perfctr.analysis.counters.windows import estimate_rest
+from perfctr.analysis.kernels.factors import TRICKLE_CEILING
+
+PERIOD, RUNS = 250e-6, 150
+
+
+def recording(name):
+    return np.load(TESTS / f"data/h200-{name}.npz")
+
+
+def column(data, word):
+    return next(at for at, name in enumerate(data["counters"]) if word in name)
+
+
+def errors(shares, weights):
+    return 2 * np.sqrt(((shares.replicates.T @ weights) ** 2).mean(axis=0)) + shares.doubt @ weights
+
+
+@pytest.mark.parametrize(
+    ("name", "joined"), [("fixed-loop", 1), ("short-calls", 1), ("short-calls", 10)]
+)
+@pytest.mark.parametrize(
+    ("word", "key"), [("read", "true_read_bytes"), ("fp64", "true_fp64_cycles")]
+)
+def test_recorded_calls_that_are_shorter_than_a_sample(name, joined, word, key):
+    data = recording(name)
+    times, values = data["sample_ns"] / 1e9, data["values"][:, column(data, word)]
+    firsts, labels = np.arange(0, len(values), joined), data["region"].astype(np.int64)
+    values = np.add.reduceat(values, firsts)
+    samples = Samples(times[firsts, 0], np.maximum.reduceat(times[:, 1], firsts), values[:, None])
+    truths = np.bincount(labels, data[key])
+    able = (truths[labels] > 0) | (word == "read")  # opcodes tell which kernels use a pipe
+    fit = Fit(samples, Pieces(*data["call_ns"].T / 1e9, labels))
+    shares = fit.share(values, able * 1.0, labels, len(truths))
+    misses, widths = np.abs(shares.counts - truths), errors(shares, np.eye(len(truths)))
+    large = truths > truths.sum() / 20
+    assert (misses < 0.02 * truths)[large].all()
+    assert (misses <= widths + 0.002 * truths)[large].all()  # the truths leave out stray reads
+    assert (widths < 0.1 * truths)[large].all()
+
+
+@pytest.mark.parametrize(
+    ("phase", "flops", "read"),
+    [
+        ("train", 503_570_554_159_104, 1_496_603_577_856),
+        ("graph", 172_786_534_318_080, 583_135_799_296),
+    ],
+)
+def test_a_recorded_transformer_s_tensor_flops_and_bytes(phase, flops, read):
+    data = recording("training")
+    began, ended = data["phase_ns"][list(data["phases"]).index(phase)]
+    times, kernels = data["sample_ns"], data["kernel_ns"]
+    sampled = (times[:, 1] > began) & (times[:, 0] < ended)
+    inside = (kernels[:, 0] >= began) & (kernels[:, 1] <= ended)
+    values, labels = data["values"][sampled].astype(np.float64), data["kernel"][inside].astype(int)
+    factors = np.array([1024 * ("HGMMA" in o) or 682.67 * ("HMMA" in o) for o in data["opcodes"]])
+    fit = Fit(Samples(*times[sampled].T / 1e9, values), Pieces(*kernels[inside].T / 1e9, labels))
+    for word, weights, ceilings, truth in (
+        ("pipe_tensor_cycles", factors, np.where(factors[labels], 1, TRICKLE_CEILING), flops),
+        ("dram__bytes_read", np.ones(len(factors)), np.ones(len(labels)), read),
+    ):
+        shares = fit.share(values[:, column(data, word)], ceilings, labels, len(factors))
+        assert shares.counts @ weights == pytest.approx(truth, rel=0.01)
+        assert errors(shares, weights) < 0.02 * truth
+
+
+def sizes(layout, calls, random):
+    call = np.arange(calls)
+    return {
+        "alternate": np.where(call % 2, 1, 0.1),
+        "grow": (call + 1) / calls,
+        "random": random.uniform(0.05, 1, calls),
+        "rise": np.where(call < calls / 4, 1 / 9, 1),
+    }[layout]
+
+
+def sampled(starts, ends, counts):
+    edges = np.arange(0, ends[-1] + PERIOD, PERIOD)
+    done = np.cumsum(counts)
+    knots, heights = np.column_stack([starts, ends]), np.column_stack([done - counts, done])
+    values = np.diff(np.interp(edges, knots.ravel(), heights.ravel()))
+    return Samples(edges[:-1] + 1, edges[1:] + 1, values[:, None])
+
+
+def simulated_loop(layout, time_follows, random, calls=7000):
+    """Two regions take turns, with gaps. The first has calls that differ, of up to 300 us. 2 s in all."""
+    own, labels = sizes(layout, calls, random), np.tile([0, 1], calls)
+    counts = np.column_stack([own, random.uniform(0.5, 1.5, calls)]).ravel()
+    seconds = np.where((labels == 0) & time_follows, counts, 1) * np.where(labels, 100e-6, 300e-6)
+    seconds *= random.normal(1, 0.03, 2 * calls)
+    ends = np.cumsum(seconds + random.exponential(5e-6, 2 * calls))
+    pieces = Pieces(ends - seconds + 1, ends + 1, labels)
+    return sampled(ends - seconds, ends, counts), pieces, np.bincount(labels, counts)
+
+
+LAYOUTS = pytest.mark.parametrize("layout", ["alternate", "grow", "random", "rise"])
+
+
+@LAYOUTS
+@pytest.mark.parametrize("time_follows", [True, False])
+def test_simulated_samples_give_narrow_intervals_that_hold_the_truth(layout, time_follows):
+    held, widths = [], []
+    for seed in range(RUNS // 3):
+        samples, pieces, truths = simulated_loop(layout, time_follows, np.random.default_rng(seed))
+        shares = Fit(samples, pieces).share(
+            samples.values[:, 0], np.ones(len(pieces.labels)), pieces.labels, 2
+        )
+        held.append(np.abs(shares.counts - truths) <= errors(shares, np.eye(2)))
+        widths.append(errors(shares, np.eye(2)) / truths)
+    print(np.mean(held), np.mean(widths, axis=0))
+    assert np.mean(held) >= 0.93
+    assert np.mean(widths, axis=0).max() < 0.07
+
+
+@LAYOUTS
+@pytest.mark.parametrize("time_follows", [True, False])
+def test_simulated_windows_give_intervals_that_hold_the_truth(layout, time_follows):
+    """The odds are those of csrc/sources/draws.c: the budget so far over the cost of all calls."""
+    held, widths, calls = [], [], 3000
+    for seed in range(RUNS):
+        random = np.random.default_rng(seed)
+        counts = sizes(layout, calls, random)
+        seconds = 1e-3 * (counts if time_follows else np.ones(calls))
+        budget = 0.01 + 0.025 * np.cumsum(seconds)
+        odds = np.minimum(budget / (1e-3 * np.arange(1, calls + 1)), 1)
+        drawn = random.random(calls) < odds
+        total, error = estimate_rest(
+            counts[drawn], np.ones(drawn.sum()), odds[drawn], np.ones((~drawn).sum())
+        )
+        held.append(abs(total - counts[~drawn].sum()) <= error)
+        widths.append(error / counts.sum())
+    assert np.mean(held) >= 0.93
+    assert np.mean(widths) < 0.3
+
+
+@pytest.mark.parametrize("late", [0, -30e-6, 60e-6])
+def test_the_offset_between_the_clocks_is_found(late):
+    """From the counts that fall between calls, and from the misfit where there are no gaps."""
+    random, labels = np.random.default_rng(0), np.tile([0, 1], 1500)
+    seconds = random.uniform(50e-6, 500e-6, len(labels))
+    starts, ends = np.cumsum(seconds) - seconds, np.cumsum(seconds)
+    early = Pieces(starts + 1 - late, ends + 1 - late, labels)
+    samples = sampled(starts, ends, seconds * (1 + 3 * labels))
+    assert find_offset(samples, early, USUAL_OFFSET) == pytest.approx(late, abs=3e-6)
+    samples = sampled(starts, ends, random.random(len(labels)) * labels)
+    found = nearest_possible(samples, early, [labels > 0], USUAL_OFFSET)
+    assert found == pytest.approx(late, abs=3e-6, rel=0.15)
