@@ -129,7 +129,10 @@ def test_torch_compile_and_data_loader_workers(card, within):
             with region("single"):
                 single(rows)
     """
-    result = card.python(f"-g {BF16}", code, TORCHINDUCTOR_COMPILE_THREADS=1).result
+    # Twenty kernels of 5 us are too few for samples of 250 us to tell apart.
+    result = card.python(
+        f"-g {BF16} --counting windows", code, TORCHINDUCTOR_COMPILE_THREADS=1
+    ).result
     assert (result["load"].calls, result["load"].processes) == (20, 2)
     for name, products in (("inside", 1), ("split", 2), ("single", 1)):
         within(name, result[name][BF16], 20 * products * 2 * 1024**3, 0.01)

@@ -115,10 +115,10 @@ def test_markers_inside_a_capture_and_around_a_graph(card, kernels, unmeasured, 
     run = card.measure("-g MEM", kernels, "triad", "graph", 20)
     within("read", run["triad"]["dram_read_bytes"], 16 * N * 20, 0.01)
     assert run["captured"]["gpu_time"].quality == "unavailable"
-    both = card.measure("-g FLOPS_DP,MEM", kernels, "triad", "graph", 20)["triad"]
-    within("flops", both["dp_flops"], 2 * N * 20, 0.005)
-    within("read beside flop counters", both["dram_read_bytes"], 16 * N * 20, 0.01)
-    within("time", both["gpu_time"], 20 * unmeasured("triad", "inside", 50)["seconds"] / 50, 0.02)
+    both = card.measure("-g FLOPS_DP,MEM", kernels, "triad", "graph", 200)["triad"]
+    within("flops", both["dp_flops"], 2 * N * 200, 0.005)
+    within("read beside flop counters", both["dram_read_bytes"], 16 * N * 200, 0.01)
+    within("time", both["gpu_time"], 200 * unmeasured("triad", "inside", 50)["seconds"] / 50, 0.02)
 
 
 @pytest.mark.parametrize("who", ["caller", "empty environment", "unprivileged user"])

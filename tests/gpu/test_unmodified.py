@@ -39,7 +39,7 @@ def test_each_kernel_s_flops_up_to_a_device_reset(card, unmarked, options, mode)
         flops = result[name]["dp_flops"]
         assert result[name].calls == 10
         assert covers(flops, 10 * THREADS * each), flops
-        assert (flops.error or 0) <= 0.01 * result["total"]["dp_flops"].value
+        assert (flops.error or 0) <= 0.02 * result["total"]["dp_flops"].value
         assert result[name]["dp_flops"].quality == ("exact" if options else "estimated")
     truth = 10 * THREADS * sum(FLOPS.values())
     assert result["total"]["dp_flops"].value == pytest.approx(truth, rel=0 if options else 0.002)

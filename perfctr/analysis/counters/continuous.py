@@ -140,10 +140,12 @@ class ContinuousCounts:
 
     def _patched(self, source: str) -> _Column:
         """Patching only adds work, so such a launch did no more than it seemed to, and probably as
-        much as the rest of its regions do in its time."""
+        much as the rest of its regions do in its time. DRAM and tensor cores hardly feel it."""
         clean, patched = self._part(source, sums.MIXED, sums.SOLE), self._part(source, sums.PATCHED)
         times = self._times
         likely = clean.value * times.patched_seconds / np.maximum(times.clean_seconds, 1e-12)
+        if source.startswith("dram__") or source == self._table.pipes.get(TENSOR):
+            return replace(patched, doubt=patched.doubt + np.maximum(patched.value - likely, 0))
         column = patched.scaled(np.minimum(likely / np.maximum(patched.value, 1e-300), 1))
         column.doubt = column.doubt + np.minimum(np.abs(patched.value - likely), likely)
         return column
@@ -194,7 +196,8 @@ class ContinuousCounts:
         bounds = np.searchsorted(sets[order], np.arange(len(counts) + 1))
         for own in np.flatnonzero(counts > 0).tolist():
             symbols = members.get(own, [])
-            kernels = [self._kernels[symbol] if symbol else Kernel() for symbol in symbols]
+            cubins = set(self._spans.log.launches["b"][self._spans.launch_set == own].tolist())
+            kernels = [self._kernels.among(s, cubins) if s else Kernel() for s in symbols]
             if kind == sums.SOLE and kernels:
                 factor: Factor = sole_factor(pipe, kernels[0], seen[own])
             else:

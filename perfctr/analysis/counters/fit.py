@@ -24,6 +24,9 @@ STIFFNESS, MOST_ROUNDS = 1e-3, 2
 # Misfit does not average out. On recordings of fixed loops, the counts that come from shared
 # samples are off by up to this share, and by what a piece does in this many seconds.
 MISFIT, BLUR = 0.01, 0.4e-6
+# Work that comes in bursts, as where the GPU waits for the host, can lie anywhere in its piece. Its
+# misfit grows by this much with the square of a sample's relative noise.
+UNEVEN = 0.5
 TRICKLE = 1e-9  # of the highest rate: what work that should count nothing is taken to do
 
 
@@ -214,7 +217,8 @@ class Fit:
         moved = sparse.csr_array(sparse.diags_array(felt * 1.0) @ self.design.matrix)
         slopes = _summing(row, count) @ moved - parts @ (self._by_sample @ moved)
         replicates = slopes @ draws
-        misfit = np.minimum(MISFIT + BLUR / cells.length, 1) * np.abs(counts) * felt
+        uneven = UNEVEN * (noise / np.maximum(values, 1e-300))[cells.sample] ** 2
+        misfit = np.minimum(MISFIT + BLUR / cells.length + uneven, 1) * np.abs(counts) * felt
         shifts = sparse.csr_array((misfit, (np.arange(len(row)), self.design.label)))
         slopes = _summing(row, count) @ shifts - parts @ (self._by_sample @ shifts)
         replicates += slopes @ random.standard_normal((shifts.shape[1], REPLICATES))

@@ -1,7 +1,7 @@
 """Each region's counts from the launches that ran in windows.
 
 A stratum is one kernel or kind of copy in one set of open regions, within a factor 2 in size. Its
-uncounted launches get the counted ones' count per thread or byte, each weighted by its odds.
+uncounted launches get the counted ones' count per thread or byte, each weighted by those near it.
 """
 
 from dataclasses import replace
@@ -24,9 +24,7 @@ from perfctr.groups.counters import (
 from perfctr.intervals import Array
 from perfctr.value import Value, estimated, exact, leaving_out, unavailable
 
-# A launch that was certain to be counted says nothing of the others by design. It gets this small
-# weight, so that it is used where nothing was drawn.
-LEAST_WEIGHT = 0.25
+LEAST_WEIGHT = 0.25  # of a sample whose neighbours were all counted
 CLOCK_SWING = 0.15  # an H100 at its power limit runs about this much below its top clock
 
 
@@ -35,13 +33,21 @@ def unseen_share(samples: float) -> float:
     return float(1 - 0.05 ** (1 / max(samples, 1)))
 
 
-def estimate_rest(counts: Array, sizes: Array, odds: Array, rest: Array) -> tuple[float, float]:
+def nearest_counts(samples: Array, rest: Array) -> Array:
+    """For each sample, how many of the other launches are nearest to it in order.
+
+    That follows a trend however the odds and the passes' turns have changed along the way.
+    """
+    nearest = np.searchsorted((samples[1:] + samples[:-1]) / 2, rest)
+    return np.maximum(np.bincount(nearest, minlength=len(samples)), LEAST_WEIGHT)
+
+
+def estimate_rest(counts: Array, sizes: Array, weights: Array, rest: Array) -> tuple[float, float]:
     """The total of the uncounted launches, whose sizes are `rest`, and its error.
 
     Samples that agree do not show that the rest agrees. A kind of launch that they missed is taken
     to differ from the mean by as much as the mean.
     """
-    weights = np.maximum(1 / odds - 1, LEAST_WEIGHT)
     ratio, error, samples = ratio_estimate(counts[:, None], sizes, weights)
     total = float(ratio[0] * rest.sum())
     scatter = error[0] * rest.sum() * np.sqrt(1 + samples / len(rest))
@@ -55,7 +61,6 @@ class _Launches:
         log, records = spans.log, spans.log.launches
         self.records, self.set = records, spans.launch_set
         self.size = np.maximum(records["b"], 1).astype(np.float64)
-        self.odds = np.clip(np.nan_to_num(records["c"].copy().view("<f8")), 1e-12, 1)
         number = np.arange(len(records))
         opener = np.maximum.accumulate(np.where(has(records, j.LAUNCH_OPENS), number, -1))
         self.window = np.where(has(records, j.LAUNCH_COUNTED), opener, -1)
@@ -164,7 +169,7 @@ class _Counter:
             at = own if len(own) else sampled[symbols[sampled] == symbols[rest[0]]]
             if len(at):
                 total, error = estimate_rest(
-                    values[at], launches.size[at], launches.odds[at], launches.size[rest]
+                    values[at], launches.size[at], nearest_counts(at, rest), launches.size[rest]
                 )
                 totals[rest[0]], errors[rest[0]] = total, error + total * (not len(own))
                 missing[rest] = False
@@ -179,7 +184,7 @@ class _Counter:
             rest, at = members[missing[members]], self._samples(values, members)
             if len(rest) and len(at):
                 levels[rest], errors[rest] = estimate_rest(
-                    values[at], np.ones(len(at)), launches.odds[at], np.ones(1)
+                    values[at], np.ones(len(at)), nearest_counts(at, rest), np.ones(1)
                 )
                 missing[rest] = False
         return levels * launches.seconds, errors * launches.seconds, missing

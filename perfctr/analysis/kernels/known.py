@@ -26,6 +26,15 @@ class Kernels:
             self._known[symbol] = Kernel(list(self._versions(symbol).values()))
         return self._known[symbol]
 
+    def among(self, symbol: int, cubins: set[int]) -> Kernel:
+        """Only its versions in those cubins, as an autotuner tries many under one name.
+
+        The cubin of a kernel's very first launch is not known, and is given as 0.
+        """
+        hashes, kernel = {cubin % 2**64 for cubin in cubins}, self[symbol]
+        launched = [code for cubin, code in self._versions(symbol).items() if cubin in hashes]
+        return Kernel(launched, kernel.mixes) if launched and 0 not in hashes else kernel
+
     def add_mixes(self, launches: Array, instructions: Array) -> None:
         by_launch: dict[int, list[Array]] = defaultdict(list)
         edges = np.flatnonzero(
