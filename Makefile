@@ -5,13 +5,21 @@ C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/*/*.[ch] tests/*/*.cu test
 	benchmarks/*.cu)
 BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard csrc/*.* csrc/*/* groups groups/* groups/*/*)
 
-.PHONY: demo test lint fakes
+CUPTI_RELEASES := 12.6.80 12.8.90 12.9.79 13.1.115 13.5.76
+
+.PHONY: demo test lint fakes cupti-releases
 
 demo: .venv/installed
 	@PATH="$(BIN):$$PATH" sh examples/demo.sh
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 8
+
+# With these, the tests check every group against each release as well.
+cupti-releases: $(CUPTI_RELEASES:%=build/cupti/%)
+
+build/cupti/%: | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --target $@ nvidia-cuda-cupti$(if $(filter 12.%,$*),-cu12)==$*
 
 # For `eval "$(make -s fakes)"`, after which this shell's perfctr runs on a fake GPU.
 fakes: .venv/installed
@@ -23,6 +31,8 @@ lint: .venv/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+	for cc in gcc clang; do \
+		CC=$$cc PERFCTR_WERROR=1 $(BIN)/pip wheel --quiet --no-deps -w build/$$cc . || exit; done
 
 .venv/installed: $(BUILT_FROM)
 	$(PYTHON) -m venv .venv

@@ -21,15 +21,15 @@ RANKS, REGIONS, CALLS = 1000, 10, 100
 
 
 def template() -> Result:
-    evaluator = Evaluator(find_groups(["FLOPS_DP,MEM,ENERGY"]))
-    counters = [c for g in evaluator.groups for c in g.for_chip("GH100").events.values()]
+    evaluator = Evaluator(find_groups(["FLOPS_DP,MEM,ENERGY"]), {})
+    counters = [c for g in evaluator.groups for c in g.events.values()]
     regions = [Region(f"region {number}", 0, CALLS) for number in range(REGIONS)]
     for region in regions:
         values = {
             name: estimated(random.uniform(1, 2), 0.01, 0.1)
             for name in [*BUILT_IN_NAMES, *counters]
         }
-        evaluator.fill(region, "GH100", values, values)
+        evaluator.fill(region, None, values, values)
     return Result(regions, list(evaluator.infos.values()), command=["synthetic"], job_size=RANKS)
 
 

@@ -1,6 +1,7 @@
 #include "gpu.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "clock.h"
 #include "hooks.h"
@@ -67,11 +68,19 @@ static void journal_attachment(int device, char text[256]) {
     text[UUID_DIGITS] = 0;
 }
 
+/* The launcher's ordinals may differ from the program's, so this tells it whose power to log. */
+static void announce(const char *uuid) {
+    char path[PATH_MAX + 64];
+    snprintf(path, sizeof path, "%s/%.*s.gpu", plan.folder, UUID_DIGITS, uuid);
+    mknod(path, S_IFREG | 0600, 0);
+}
+
 static void attach(struct gpu *gpu) {
     if (attached(gpu) || !gpu->context || state.captures)
         return;
     char uuid[256] = "";
     journal_attachment(ordinal(gpu), uuid);
+    announce(uuid);
     launches_attach(&gpu->launches, ordinal(gpu), gpu->context, uuid);
     if (attached(gpu))
         session_drain_at_exit();

@@ -150,6 +150,9 @@ static void on_call(enum role role, const CUpti_CallbackData *call) {
         gpus_capture_begins();
     } else if (role == BUILD_GRAPH) {
         gpus_before_graph();
+    } else if (role == GREEN_CONTEXT) {
+        if (plan.watching)
+            journal_note(NOTE_GREEN_CONTEXT, 0, 0, "");
     } else if (role == WAIT) {
         rivals_check();
         gpus_enter(call->context, NULL);

@@ -53,6 +53,7 @@ enum note {
     NOTE_SAMPLED,
     NOTE_MIXES_FAILED,
     NOTE_TRACE_FAILED,
+    NOTE_GREEN_CONTEXT,
 };
 
 enum span_flag {

@@ -9,6 +9,7 @@ enum role {
     BEGIN_CAPTURE,
     END_CAPTURE,
     BUILD_GRAPH,
+    GREEN_CONTEXT,
     KERNEL,
     KERNEL_EX,
     COOPERATIVE_KERNEL,

@@ -35,8 +35,9 @@
     X(Subscribe)                                                                                   \
     X(Unsubscribe)                                                                                 \
     X(EnableCallback)                                                                              \
-    X(GetCallbackName) X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityDisable)           \
-        X(ActivityFlushAll) X(ActivityGetNextRecord)
+    X(GetCallbackName)                                                                             \
+    X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll)          \
+        X(ActivityGetNextRecord)
 
 #define PROFILER_FUNCTIONS(X)                                                                      \
     X(ProfilerInitialize)                                                                          \
@@ -46,6 +47,7 @@
     X(ProfilerHostConfigAddMetrics)                                                                \
     X(ProfilerHostGetConfigImageSize)                                                              \
     X(ProfilerHostGetConfigImage)                                                                  \
+    X(ProfilerHostGetMetricProperties)                                                             \
     X(ProfilerHostGetNumOfPasses)                                                                  \
     X(ProfilerHostEvaluateToGpuValues)                                                             \
     X(RangeProfilerEnable)                                                                         \
@@ -62,8 +64,9 @@
     X(RangeProfilerCounterDataGetRangeInfo)                                                        \
     X(SassMetricsGetProperties)                                                                    \
     X(SassMetricsSetConfig)                                                                        \
-    X(SassMetricsUnsetConfig) X(SassMetricsEnable) X(SassMetricsDisable)                           \
-        X(SassMetricsGetDataProperties) X(SassMetricsFlushData)
+    X(SassMetricsUnsetConfig)                                                                      \
+    X(SassMetricsEnable) X(SassMetricsDisable) X(SassMetricsGetDataProperties)                     \
+        X(SassMetricsFlushData)
 
 /* Newer CUPTI releases write past the size we state, so parameters live in zeroed, padded room. */
 #define PARAMS(type, name, ...)                                                                    \

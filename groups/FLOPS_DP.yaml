@@ -3,8 +3,8 @@ summary: Double-precision flops and their rate, tensor cores included
 description: |
   FP64 adds and multiplies count 1 and fused multiply-adds 2, for every thread that runs them.
   Divisions and square roots count as the instructions they compile to. Libraries such as cuBLAS
-  run FP64 on the tensor cores, which is counted apart and added in. Counting slows kernels up to
-  17 times, so the rate uses the time of work that ran uncounted.
+  run FP64 on the tensor cores, which is counted apart and added in. A few launches are slowed to
+  count their instructions, so the rate uses the time of the others.
 events:
   dadd: smsp__sass_thread_inst_executed_op_dadd_pred_on.sum
   dmul: smsp__sass_thread_inst_executed_op_dmul_pred_on.sum
@@ -30,7 +30,7 @@ variants:
       fp64: smsp__sass_thread_inst_executed_op_fp64_pred_on.sum
     metrics:
       dp_tensor_flops: zero_unless(tensor_fp64, fp64 - dadd - dmul - dfma)
-  - chips: [GV*, TU*]  # no FP64 on their tensor cores
+  - lacks: sm__ops_path_tensor_src_fp64
     events: {tensor_fp64: null}
     metrics:
       dp_tensor_flops: null

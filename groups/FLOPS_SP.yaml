@@ -19,7 +19,7 @@ metrics:
     unit: "%"
     formula: 100 * sp_flop_rate / (2 * ffma_per_cycle * clock)
 variants:
-  - chips: [GB100, GB102, GB110]  # these have instructions for pairs of floats
+  - has: smsp__sass_thread_inst_executed_op_ffma2_pred_on  # instructions for pairs of floats
     events:
       fadd2: smsp__sass_thread_inst_executed_op_fadd2_pred_on.sum
       fmul2: smsp__sass_thread_inst_executed_op_fmul2_pred_on.sum

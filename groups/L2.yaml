@@ -15,3 +15,6 @@ metrics:
   l2_bandwidth: {label: L2 bandwidth, unit: B/s, formula: bytes / gpu_time}
   l2_of_peak: {label: Share of L2 peak, unit: "%", formula: 100 * l2_bandwidth / peak}
   l2_hit_rate: {label: L2 hit rate, unit: "%", formula: 100 * hits / (hits + misses)}
+variants:
+  - lacks: lts__t_bytes
+    unsupported: this release of CUPTI has no counters for its L2 cache

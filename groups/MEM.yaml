@@ -5,8 +5,8 @@ description: |
   stays in L2 is not counted, so a region that fits there shows less than it loads and stores.
   Above about 80% of peak, memory limits the region: a plain copy reaches little more than 90%.
 events:
-  reads: dram__bytes_read.sum
-  writes: dram__bytes_write.sum
+  reads: [dram__bytes_read.sum, dram__bytes_op_read.sum]
+  writes: [dram__bytes_write.sum, dram__bytes_op_write.sum]
   peak: dram__bytes.sum.peak_sustained_elapsed.per_second
 headline: [dram_bandwidth, dram_of_peak]
 metrics:
@@ -18,9 +18,5 @@ metrics:
   dram_bandwidth: {label: DRAM bandwidth, unit: B/s, formula: dram_bytes / gpu_time}
   dram_of_peak: {label: Share of DRAM peak, unit: "%", formula: 100 * dram_bandwidth / peak}
 variants:
-  - chips: [GA10B, GB10B, GB20B, GB20C, GV11B]
+  - lacks: dram__bytes
     unsupported: it shares memory with the CPU and has no DRAM counters
-  - chips: [GB20*]
-    events:
-      reads: dram__bytes_op_read.sum
-      writes: dram__bytes_op_write.sum

@@ -13,5 +13,5 @@ metrics:
   nvlink_rx_bandwidth: {label: Receive bandwidth, unit: B/s, formula: received / gpu_time}
   nvlink_tx_bandwidth: {label: Send bandwidth, unit: B/s, formula: sent / gpu_time}
 variants:
-  - chips: [TU11*, AD*, GB2*, GA10B, GB10B, GV11B]
+  - lacks: nvlrx__bytes
     unsupported: it has no NVLink counters

@@ -14,5 +14,5 @@ metrics:
   pcie_read_bandwidth: {label: Receive bandwidth, unit: B/s, formula: received / gpu_time}
   pcie_write_bandwidth: {label: Send bandwidth, unit: B/s, formula: sent / gpu_time}
 variants:
-  - chips: [GA10B, GB10B, GB20B, GB20C, GV11B]
+  - lacks: pcie__read_bytes
     unsupported: it is built into the CPU's package and has no PCIe counters

@@ -62,12 +62,15 @@ metrics:
   stall_selected:
     {label: Issuing, unit: "%", formula: 100 * selected / warps}
 variants:
-  - chips: [GH*]
+  - has: smsp__warps_issue_stalled_gmma
     events:
       gmma: smsp__warps_issue_stalled_gmma.sum
     metrics:
       stall_gmma:
         {label: Warpgroup matrix product, unit: "%", formula: 100 * gmma / warps}
-  - chips: [GB*]
+  - lacks: [smsp__warps_issue_stalled_imc_miss, smsp__warps_issue_stalled_tex_throttle]
+    events: {imc_miss: null, tex_throttle: null}
+    metrics: {stall_imc_miss: null, stall_tex_throttle: null}
+  - lacks: smsp__warps_issue_stalled_imc_miss
     events: {imc_miss: null}
     metrics: {stall_imc_miss: null}

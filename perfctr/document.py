@@ -51,6 +51,8 @@ class Document:
         nodes = letters = 0
         for event in yaml.parse(source, loader):
             if isinstance(event, yaml.AliasEvent):
+                if any(event.anchor == anchor for anchor, _, _ in open_collections):
+                    self.fail(event, f"*{event.anchor} is inside what it stands for. Remove it.")
                 more_nodes, more_letters = anchors.get(event.anchor, (1, 0))
                 nodes, letters = nodes + more_nodes, letters + more_letters
             elif isinstance(event, yaml.ScalarEvent):
@@ -110,13 +112,18 @@ class Document:
     def mapping(
         self, node: yaml.Node | None, what: str, keys: Collection[str] = ()
     ) -> dict[str, yaml.Node]:
-        """With `keys`, only those are allowed, in any letter case."""
+        """With `keys`, only those are allowed, in any letter case. `<<` merges others in."""
         if node is None or is_empty(node):
             return {}
         if not isinstance(node, yaml.MappingNode):
             self.fail(node, f"{what} must be a mapping of 'key: value' lines.")
         items: dict[str, yaml.Node] = {}
+        merged: dict[str, yaml.Node] = {}
         for key_node, item in node.value:
+            if key_node.tag == "tag:yaml.org,2002:merge":
+                for other in self.sequence(item):
+                    merged = self.mapping(other, what, keys) | merged
+                continue
             key = self.text(key_node, "a key")
             if not keys:
                 self.check_key(key_node, key)
@@ -128,7 +135,7 @@ class Document:
             if key in items:
                 self.fail(key_node, f"'{key}' appears twice in {what}. Remove or rename one.")
             items[key] = item
-        return items
+        return merged | items
 
     def sequence(self, node: yaml.Node | None) -> list[yaml.Node]:
         if node is None or is_empty(node):

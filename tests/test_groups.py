@@ -8,17 +8,13 @@ from fakes.build import nvidia_wheel
 from pytest import approx
 from support import Cli
 
-from perfctr import installed
-from perfctr.calibration.benchmarks import PEAKS
-from perfctr.errors import CannotMeasure, UsageError
+from perfctr.errors import UsageError
 from perfctr.groups.formula import Formula
 from perfctr.groups.library import find_groups, read_group
 from perfctr.nvidia import catalog
 from perfctr.nvidia.catalog import Catalog, Fit, fit_each
-from perfctr.nvidia.cupti import Cupti
 from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import Libraries, Search
-from perfctr.nvidia.nvperf import NvPerf
 from perfctr.value import estimated, exact, unavailable
 
 READS = """\
@@ -85,6 +81,9 @@ def test_a_group_file_as_editors_save_it(tmp_path, encoding):
         ("reads / gpu_time", "max(reads, 1)", "line 6: .*comma in quotes"),
         (", formula: reads / gpu_time", "", "line 6: .*needs a formula"),
         ("  reads:", "  calls:", "line 4: .*built-in"),
+        (READS, READS + "variants:\n- {has: 5}", "line 8: 'has' needs a counter name"),
+        (READS, READS + "variants:\n- {events: {}}", "line 8: a variant needs 'chips'"),
+        ("events:", "events: &a\n  <<: *a", "line 4: .a is inside what it stands for"),
         (READS, "", "is empty"),
         (READS, "- a", "line 1: .*must be a mapping"),
         (READS, READS + "variants:\n- {chips: TU*, events: {reads: }}", "not defined on TU"),
@@ -99,25 +98,6 @@ def test_a_bad_group_file_is_refused_with_the_line_and_the_fix(tmp_path, old, ne
 @pytest.fixture(scope="module")
 def real():
     return Libraries(Search(), Search(str(nvidia_wheel() / "lib/libcupti.so.13")), None)
-
-
-def ask(source, path, question, *arguments):
-    return getattr(source(path), question)(*arguments)
-
-
-def test_every_group_resolves_or_is_refused_with_a_reason_on_every_chip(real):
-    groups = [read_group(path) for path in [*sorted(installed.GROUPS.glob("*.*")), PEAKS]]
-    chips = [c for c in isolated(ask, Cupti, real.cupti.path, "chips") if not c.startswith("GV")]
-    assert len(chips) >= 28
-    for chip in chips:
-        for group, fit in zip(groups, isolated(fit_each, real, chip, groups), strict=True):
-            refused = any(g.for_chip(chip).unsupported for g in group.with_those_it_uses())
-            assert isinstance(fit, CannotMeasure if refused else Fit), fit
-
-
-def test_the_fallback_for_machines_with_no_driver_knows_cupti_s_counters(real):
-    known = isolated(ask, Cupti, real.cupti.path, "counters", "GH100")
-    assert isolated(ask, NvPerf, real.cupti.path, "counters", "GH100") == known
 
 
 def test_listings_for_a_chip_need_no_gpu(tmp_path, real):

@@ -194,7 +194,8 @@ def test_the_innermost_launcher_gives_the_rank(variables, rank):
 
 
 def test_only_totals_and_rates_are_summed():
-    evaluator = Evaluator(find_groups(["ROOFLINE,ENERGY,TIME,DATA"]))
+    groups = find_groups(["ROOFLINE,ENERGY,TIME,DATA"])
+    evaluator = Evaluator(groups, {"GH100": ["dram__bytes", "sm__ops_path_tensor_src_fp64"]})
     evaluator.fill(Region("a", 0, 1), "GH100", dict.fromkeys(BUILT_IN_NAMES, exact(1)), {})
     totals = {key for info in evaluator.infos.values() for key in info.totals}
     assert totals >= {

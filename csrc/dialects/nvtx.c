@@ -2,6 +2,7 @@
  * table of functions filled in. The handle of a domain or of a registered string is its text. */
 #define NVTX_NO_IMPL
 #include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -172,4 +173,55 @@ PERFCTR_API int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
             *table[handlers[i].slot] = handlers[i].function;
     }
     return callbacks != NULL;
+}
+
+/* The payload extension has its own calls, and NCCL ends some plain ranges with them. A range that
+ * begins with one has its name inside a payload, which is not decoded. */
+static const char *payload_name(nvtxDomainHandle_t domain, Name text) {
+    const nvtxEventAttributes_t event = {.messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                         .message.ascii = "(payload)"};
+    return name_of(domain, &event, text);
+}
+
+static int RangePushPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data,
+                            size_t count) {
+    (void)data, (void)count;
+    Name text;
+    return marker_push(domain, payload_name(domain, text));
+}
+
+static int RangePopPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data, size_t count) {
+    (void)data, (void)count;
+    return marker_pop(domain);
+}
+
+static nvtxRangeId_t RangeStartPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data,
+                                       size_t count) {
+    (void)data, (void)count;
+    Name text;
+    return marker_begin(payload_name(domain, text));
+}
+
+static void RangeEndPayload(nvtxDomainHandle_t domain, nvtxRangeId_t id,
+                            const nvtxPayloadData_t *data, size_t count) {
+    (void)domain, (void)data, (void)count;
+    marker_end(id);
+}
+
+#define PAYLOAD_HANDLER(name) [NVTX3EXT_CBID_nvtx##name] = (NvtxFunctionPointer)name
+
+static const NvtxFunctionPointer payload_handlers[] = {
+    PAYLOAD_HANDLER(RangePushPayload), PAYLOAD_HANDLER(RangePopPayload),
+    PAYLOAD_HANDLER(RangeStartPayload), PAYLOAD_HANDLER(RangeEndPayload)};
+
+PERFCTR_API int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t *module) {
+    int (*const first)(nvtxExtModuleInfo_t *) = session_first_copy(__func__);
+    if (first && first != InitializeInjectionNvtxExtension)
+        return first(module);
+    if (module->moduleId != NVTX_EXT_PAYLOAD_MODULEID || !module->segmentsCount)
+        return 1;
+    for (size_t i = 0; i < sizeof payload_handlers / sizeof *payload_handlers; i++)
+        if (payload_handlers[i] && i < module->segments->slotCount)
+            module->segments->functionSlots[i] = (intptr_t)payload_handlers[i];
+    return 1;
 }

@@ -53,6 +53,19 @@ static bool choose_counters(struct counters *c, const char *chip) {
     return true;
 }
 
+/* The program's own CUPTI may know a counter by another name than the launcher's did. */
+static const char *spelling(const struct counters *c, const char *name) {
+    char key[256];
+    snprintf(key, sizeof key, "spelling.%s", name);
+    for (const char *other = NULL; (other = plan_next(key, other));) {
+        PARAMS(Profiler_Host_GetMetricProperties, known, .pHostObject = c->host,
+               .pMetricName = other);
+        if (cupti.ProfilerHostGetMetricProperties(known) == CUPTI_SUCCESS)
+            return other;
+    }
+    return name;
+}
+
 /* Counters added in one call share a pass, and the passes keep the order of the calls. Added all at
  * once, the parts of one counter could land in different passes and never give a value. */
 static bool add_passes(struct counters *c) {
@@ -61,7 +74,7 @@ static bool add_passes(struct counters *c) {
         char *pass = strsep(&rest, ";");
         c->patching |= (uint64_t)(*pass == '*') << c->passes;
         for (pass += *pass == '*'; pass && c->count < MAX_COUNTERS;)
-            c->names[c->count++] = strsep(&pass, ",");
+            c->names[c->count++] = spelling(c, strsep(&pass, ","));
         PARAMS(Profiler_Host_ConfigAddMetrics, add, .pHostObject = c->host,
                .ppMetricNames = c->names + first, .numMetrics = c->count - first);
         if (!CALL(ProfilerHostConfigAddMetrics, add))

@@ -90,7 +90,8 @@ static bool start(void) {
         if (!check(cupti.ActivityRegisterCallbacks(provide_buffer, read_buffer),
                    "cuptiActivityRegisterCallbacks"))
             return false;
-        state.registered = accepting = true;
+        accepting = true;
+        state.registered = true;
         state.flushing = start_thread(&state.flusher, keep_flushing);
     }
     return check(cupti.ActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),

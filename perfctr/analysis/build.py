@@ -85,7 +85,7 @@ class _Builder:
     ) -> None:
         self.most_stretches = most_stretches
         self.manifest, self.explain = folder.manifest, explain
-        self.evaluator = Evaluator(_stored_groups(self.manifest.groups))
+        self.evaluator = Evaluator(_stored_groups(self.manifest.groups), self.manifest.present)
         self.failures: list[VendorError] = []
         sensors = sensors_needed(self.evaluator.groups)
         self.sampler = SamplerRecord(folder.mailbox, self.blame)

@@ -70,6 +70,7 @@ class Topic(IntEnum):
     SAMPLED = 25
     MIXES_FAILED = 26
     TRACE_FAILED = 27
+    GREEN_CONTEXT = 28
 
 
 @dataclass
@@ -113,6 +114,7 @@ class Journal:
     places: Places = field(default_factory=dict)
     error: int = 0  # the errno that ended the journal early
     torn: bool = False  # the file was cut short or damaged
+    empty: bool = False  # not even its header could be written
     misspelt: list[str] = field(default_factory=list)  # the names that are not UTF-8
     names: dict[int, str] = field(default_factory=dict)
     marks: Array = field(default_factory=lambda: np.empty(0, MARK))
@@ -144,7 +146,8 @@ def open_records(path: Path, skipped: int = 0) -> tuple[Journal, Array]:
             header, size = file.read(HEADER.size), os.fstat(file.fileno()).st_size
         count = size // RECORD.itemsize - 1
         if count < 1 or not any(header[: len(MAGIC)]):
-            return Journal(torn=not size or bool(size % BLOCK)), np.empty(0, RECORD)
+            torn = not size or bool(size % BLOCK)
+            return Journal(torn=torn, empty=torn and not any(header)), np.empty(0, RECORD)
         records = np.asarray(np.memmap(path, RECORD, "r", HEADER.size, (count,)))[skipped:]
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from error

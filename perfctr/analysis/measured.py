@@ -40,6 +40,10 @@ STRANGER = (
     "another process used this GPU, and the interval allows for its work being in the counts. "
     "Use a GPU of your own, or --counting windows"
 )
+PART_OF_A_GPU = (
+    "the program used a green context, which has only some of the SMs. Peaks, and so shares of "
+    "peak, are not scaled to that part of the GPU"
+)
 NO_WORK = "the region gave the GPU no work to average over"
 
 

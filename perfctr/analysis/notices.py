@@ -6,6 +6,7 @@ import signal
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
+from perfctr.analysis import measured as m
 from perfctr.analysis.calls import Calls
 from perfctr.analysis.journal import Journal, Note, Topic
 from perfctr.analysis.sensors import Sensors
@@ -72,6 +73,7 @@ MISHAPS = {
         "torch.profiler ran beside perfctr. CUPTI serves one tool at a time, so the trace has no "
         "GPU activity, and perfctr's times include the profiler's cost. Run the two apart."
     ),
+    Topic.GREEN_CONTEXT: f"{m.PART_OF_A_GPU}.",
     Topic.WAIT_IN_VAIN: (
         "a kernel that is very long, or that waits for a peer or the host, kept a counter window "
         "from opening or closing. Each attempt held the host up for {} ms, which GPU times may "
@@ -81,6 +83,10 @@ MISHAPS = {
 PAUSES = (
     "--pauses idled the GPU between regions. Times and energy leave the pauses out, "
     "but a card at its power limit runs faster and draws more after one."
+)
+LOST_ENVIRONMENT = (
+    "Or it lost perfctr's environment variables, as under `env -i`, sudo, ssh or a container: "
+    "put perfctr after that command."
 )
 MOST_NAMED = 5
 
@@ -112,7 +118,12 @@ class AboutProcesses:
             self._names[CROSSING][journal.names.get(region, "")] = None
 
     def _about(self, journal: Journal) -> Iterator[str]:
-        if journal.error:
+        if journal.empty:
+            yield (
+                "a process could not begin its journal, so nothing of it was measured. "
+                "The disk is probably full: set TMPDIR to a folder with room."
+            )
+        elif journal.error:
             yield (
                 f"a journal could not grow ({os.strerror(journal.error)}), so later calls are "
                 "missing. Set TMPDIR to a folder with room."
@@ -159,12 +170,14 @@ def nothing_measured(program: str, selection: Selection, marked: bool) -> str:
     if selection.nvtx or selection.kokkos:
         return (
             f"{program} ran but had no marker or range, so nothing was measured. Check that it is "
-            "built with NVTX or Kokkos. With no -m, --nvtx or --kokkos the whole run is measured."
+            "built with NVTX or Kokkos. With no -m, --nvtx or --kokkos the whole run is measured. "
+            + LOST_ENVIRONMENT
         )
     return (
         f"{program} ran but hit no marker, so nothing was measured. In C or CUDA, build with "
         "`perfctr config --cflags --libs`; in Python, use perfctr.marker. "
-        "--nvtx and --kokkos take other ranges, and without -m the whole run is measured."
+        "--nvtx and --kokkos take other ranges, and without -m the whole run is measured. "
+        + LOST_ENVIRONMENT
     )
 
 
@@ -173,7 +186,7 @@ def failed_early(program: str, status: int) -> str:
 
 
 def no_cuda(program: str) -> str:
-    return f"{program} did not start CUDA on this node, so there is only its wall time."
+    return f"{program} did not start CUDA on this node, so there is only its wall time. {LOST_ENVIRONMENT}"
 
 
 def unmatched_patterns(patterns: list[str], names: Collection[str]) -> Iterator[str]:

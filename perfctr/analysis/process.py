@@ -10,9 +10,10 @@ from perfctr.analysis.activity import CallTimes, Stretches
 from perfctr.analysis.calls import Calls, OpenSets, ranges, scramble
 from perfctr.analysis.counters.windows import WindowCounts
 from perfctr.analysis.journal import GpuLog, Journal, Note, Topic
-from perfctr.analysis.measured import Counts, Times
+from perfctr.analysis.measured import PART_OF_A_GPU, Counts, Times
 from perfctr.analysis.time.gpu import GpuTimes
 from perfctr.analysis.time.spans import Spans
+from perfctr.groups.counters import is_peak
 from perfctr.intervals import Array, union
 from perfctr.run.ranks import find_rank
 from perfctr.value import Value, combine, estimated, exact, leaving_out, unavailable
@@ -164,6 +165,7 @@ class _OnGpu:
         counters = journal.note(Topic.COUNTERS_FAILED, log.index) or clock
         self.clock_failure = task.describe(clock) if clock else None
         self.counters_failure = task.describe(counters) if counters else task.sampler_failure(log)
+        self.partitioned = journal.note(Topic.GREEN_CONTEXT, 0) is not None
         self.missed: dict[str, Array] = {}
         self.present = sets.per_region(log.attached_visits(calls.visits))
         for topic, reason in MISSED_WORK.items():
@@ -188,6 +190,8 @@ class _OnGpu:
         reading.wall_time = self.times.wall_time(region, reading.gpu_time)
         counted = self.counts.counted(region, self.counters_failure)
         reading.counters, reading.in_formulas = counted.values, counted.in_formulas
+        for name in filter(is_peak, counted.values) if self.partitioned else ():
+            counted.values[name] = leaving_out(counted.values[name], PART_OF_A_GPU)
         if delay := delay_elsewhere + self.held[region]:
             doubt = estimated(0, delay)
             reading.gpu_time = combine(operator.add, reading.gpu_time, doubt)

@@ -33,7 +33,7 @@ variants:
       tensor_fp16_rate: null
       tensor_fp8_rate: null
       tensor_int8_rate: null
-  - chips: [TU*]
+  - has: sm__ops_path_tensor_src_fp16_bf16_tf32_dst_fp32  # Turing
     events:
       tensor_fp64: null
       tf32: null
@@ -43,30 +43,30 @@ variants:
       int8: sm__ops_path_tensor_src_int8.sum.peak_sustained
     metrics:
       {tensor_fp64_rate: null, tensor_tf32_rate: null, tensor_bf16_rate: null, tensor_fp8_rate: null}
-  - chips: [GA*]
+  - lacks: [sm__ops_path_tensor_src_fp8, sm__ops_path_tensor_src_fp4_dst_fp32]  # Ampere
     events: {fp8: null}
     metrics: {tensor_fp8_rate: null}
-  - chips: [GH*]
+  - has: sm__ops_path_tensor_op_hgmma_src_fp16  # Hopper
     events:
       tf32: sm__ops_path_tensor_op_hgmma_src_tf32_dst_fp32_sparsity_off.sum.peak_sustained
       bf16: sm__ops_path_tensor_op_hgmma_src_bf16_dst_fp32_sparsity_off.sum.peak_sustained
       tensor_fp16: sm__ops_path_tensor_op_hgmma_src_fp16_sparsity_off.sum.peak_sustained
       int8: sm__ops_path_tensor_op_igmma_src_int8_sparsity_off.sum.peak_sustained
-  - chips: [GB100, GB102, GB10B]
+  - has: sm__ops_path_tensor_op_utcqmma_src_fp4_fp6_fp8_dst_fp32  # GB100 and its kin
     events:
       tf32: sm__ops_path_tensor_op_utchmma_src_tf32_dst_fp32_sparsity_off.sum.peak_sustained
       bf16: sm__ops_path_tensor_op_utchmma_src_bf16_dst_fp32_sparsity_off.sum.peak_sustained
       tensor_fp16: sm__ops_path_tensor_op_utchmma_src_fp16_dst_fp32_sparsity_off.sum.peak_sustained
       fp8: sm__ops_path_tensor_op_utcqmma_src_fp4_fp6_fp8_dst_fp32_sparsity_off.sum.peak_sustained
       int8: sm__ops_path_tensor_op_utcimma_src_int8_sparsity_off.sum.peak_sustained
-  - chips: [GB11*]
+  - has: sm__ops_path_tensor_op_utcqmma_src_fp8_dst_fp32  # GB110 and later
     events:
       tf32: sm__ops_path_tensor_op_utchmma_src_tf32_dst_fp32_sparsity_off.sum.peak_sustained
       bf16: sm__ops_path_tensor_op_utchmma_src_bf16_dst_fp32_sparsity_off.sum.peak_sustained
       tensor_fp16: sm__ops_path_tensor_op_utchmma_src_fp16_dst_fp32_sparsity_off.sum.peak_sustained
       fp8: sm__ops_path_tensor_op_utcqmma_src_fp8_dst_fp32_sparsity_off.sum.peak_sustained
       int8: sm__ops_path_tensor_op_imma_src_int8_sparsity_off.sum.peak_sustained
-  - chips: [GB*]
+  - has: sm__ops_path_tensor_src_fp8_dst_fp32  # GB202 and its kin
     events:
       tf32: sm__ops_path_tensor_op_hmma_src_tf32_dst_fp32_sparsity_off.sum.peak_sustained
       bf16: sm__ops_path_tensor_op_hmma_src_bf16_dst_fp32_sparsity_off.sum.peak_sustained

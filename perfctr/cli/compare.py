@@ -33,7 +33,7 @@ def parser() -> Parser:
         action="append",
         default=[],
         metavar="RULE",
-        help="exit with 1 on a real change past a limit: 'gpu_time>+5%%', 'solve:flop_rate<-2%%'",
+        help="exit with 1 on a real change past a limit: 'gpu_time>+5%%', 'solve:gpu_time>5ms'",
     )
     made.add_argument(
         "--noise",
@@ -106,7 +106,8 @@ def main(options: argparse.Namespace) -> int:
     table = changes.render(found, None if options.full else wanted)
     deliver_records(options, changes.records(found), table)
     unfinished = list(_unfinished(before, after))
-    for caution in (*unfinished, *_cautions(before, after)):
+    readings = filter(None, (outcome.reading for outcome in outcomes.values()))
+    for caution in (*unfinished, *_cautions(before, after), *readings):
         say(caution)
     for rule, outcome in outcomes.items():
         for listed, what in (

@@ -1,9 +1,14 @@
 """perfctr config --cflags --libs"""
 
 import argparse
+import contextlib
+import hashlib
+import os
+import shlex
+from pathlib import Path
 
 from perfctr import installed
-from perfctr.cli.console import show
+from perfctr.cli.console import say, show
 from perfctr.cli.parsing import Parser
 
 
@@ -24,6 +29,20 @@ def parser() -> Parser:
     return made
 
 
+def _plain_root() -> Path:
+    """A shell splits $(perfctr config) at any space, quoted or not, so such a path gets a link."""
+    root = installed.ROOT
+    data = Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"))
+    link = data / "perfctr" / hashlib.sha256(bytes(root)).hexdigest()[:16]
+    if len(str(root).split()) > 1 and len(str(link).split()) == 1:
+        with contextlib.suppress(OSError):
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(root)
+        if os.path.realpath(link) == os.path.realpath(root):
+            return link
+    return root
+
+
 def main(options: argparse.Namespace) -> int:
     if options.completion:
         from argcomplete.shell_integration import shellcode
@@ -32,20 +51,27 @@ def main(options: argparse.Namespace) -> int:
             show("(( $+functions[compdef] )) || { autoload -U compinit; compinit; }\n")
         show(shellcode(["perfctr"], shell=options.completion))
         return 0
-    folder = installed.LIBRARY.parent
+    root = _plain_root()
+    folder, include, cmake = (
+        root / path.relative_to(installed.ROOT)
+        for path in (installed.LIBRARY.parent, installed.INCLUDE, installed.CMAKE)
+    )
     flags = []
     if options.fortran:
-        flags.append(str(installed.INCLUDE / "perfctr.f90"))
+        flags.append(str(include / "perfctr.f90"))
     if options.cflags:
-        flags += ["-DPERFCTR", f"-I{installed.INCLUDE}"]
+        flags += ["-DPERFCTR", f"-I{include}"]
     if options.libs:
         # nvcc does not know -Wl, but it shares -Xlinker with gcc, clang and gfortran.
         flags += [f"-L{folder}", "-lperfctr", "-Xlinker", "-rpath", "-Xlinker", str(folder)]
     if options.cmake_dir:
-        flags.append(str(installed.CMAKE))
+        flags.append(str(cmake))
     if not flags:
         parser().error(
             "say what to print: --cflags, --libs, --cmake-dir, --fortran or --completion"
         )
+    if len(flags) > 1 and len(str(root).split()) > 1:
+        flags = list(map(shlex.quote, flags))
+        say("perfctr's path has a space, so the flags are quoted. Use them with make or eval.")
     show(" ".join(flags) + "\n")
     return 0

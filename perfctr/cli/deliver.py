@@ -30,8 +30,14 @@ def write_all(
     """One that fails does not stop the others. Returns the problems."""
     problems = []
     for path in paths:
+        claim = options.claims.get(path)
         try:
-            files.write(result, path, bool(options.summary))
+            files.write(result, claim.spare if claim else path, bool(options.summary))
+            if claim and not claim.settle():
+                say(
+                    f"another process wrote {path} during this run, so this result is in "
+                    f"{claim.spare}. Put %r in the name, or %h and %p if that is not enough."
+                )
         except PerfctrError as error:
             problems.append(error)
     return problems

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from tabulate import tabulate
 
 from perfctr.cli.console import say, show
+from perfctr.diagnose.causes import install_cupti
 from perfctr.diagnose.check import survey_safely
 from perfctr.diagnose.explain import explain
 from perfctr.errors import CannotMeasure, PerfctrError
@@ -59,7 +60,7 @@ def explain_groups(options: argparse.Namespace) -> None:
         fit = _fits(options.chip, [group])[0] if options.chip else None
         if isinstance(fit, PerfctrError):
             raise fit
-        shown = group.for_chip(options.chip)
+        shown = group.for_chip(options.chip, fit.present if fit else ())
         lines = [f"{group.name}: {group.summary}", "", *group.description.splitlines()]
         parts = ["\n".join(map(printable, lines)).strip() + "\n"]
         if shown.events:
@@ -72,9 +73,14 @@ def explain_groups(options: argparse.Namespace) -> None:
                 parts.append(_table(rows, [title, "Label", "Unit", "Formula"]))
         if fit:
             parts.append(f"Counter passes on {options.chip}: {_passes(fit)}\n")
-        elif group.variants:
-            chips = ", ".join(chip for variant in group.variants for chip in variant.chips)
-            parts.append(printable(f"It differs on {chips}: add --chip to see how.") + "\n")
+            if fit.sampled:
+                parts.append(
+                    "It is counted continuously, from:\n  " + "\n  ".join(fit.sampled) + "\n"
+                )
+            elif fit.obstacle:
+                parts.append(f"It is counted by windows, as {fit.obstacle}.\n")
+        elif group.variants or group.spellings:
+            parts.append("It differs from chip to chip: add --chip to see how.\n")
         show("\n".join(parts))
 
 
@@ -149,8 +155,6 @@ def main(options: argparse.Namespace) -> int:
     try:
         ACTIONS[options.action](options)
     except VendorError as failure:
-        raise CannotMeasure(
-            f"cannot list counters ({failure}). Install CUPTI with "
-            "`pip install nvidia-cuda-cupti==13.0.85`, or set PERFCTR_CUPTI to a copy."
-        ) from failure
+        remedy = install_cupti(find_libraries().cuda_version)
+        raise CannotMeasure(f"cannot list counters ({failure}). {remedy}") from failure
     return 0

@@ -35,9 +35,20 @@ def main() -> int:
         return 130
 
 
+def _fill_closed_streams() -> None:
+    """Or the next file to be opened would get their output. The program still finds them closed."""
+    while (spare := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(spare)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115
+
+
 def run() -> NoReturn:
     """Exits without tearing down NumPy and NVIDIA's libraries, which takes some 40 ms."""
+    _fill_closed_streams()
     status = main()
+    if "matplotlib" in sys.modules:  # with a read-only home, it has a temporary folder to remove
+        sys.exit(status)
     for stream in filter(None, (sys.stdout, sys.stderr)):
         with contextlib.suppress(OSError):
             stream.flush()

@@ -5,9 +5,10 @@ from typing import Any
 
 from perfctr import __version__
 from perfctr.cli import likwid
+from perfctr.cli.claims import Claim
 from perfctr.cli.parsing import Parser, duration, ordinals, share, word
 from perfctr.errors import UsageError, suggestion
-from perfctr.run.ranks import expand, shares_output
+from perfctr.run.ranks import expand, is_of_a_rank, shares_output
 from perfctr.run.selection import Selection
 
 SUBCOMMANDS = ("calibrate", "compare", "config", "predict", "report")
@@ -153,7 +154,10 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
     if options.command[:1] == ["--"]:
         del options.command[0]
     options.shared_output = list(filter(shares_output, options.output))
-    options.output = list(map(expand, options.output))
+    options.claims = {
+        c.path: c for c in map(Claim, map(expand, filter(is_of_a_rank, options.output)))
+    }
+    options.output = list(dict.fromkeys(map(expand, options.output)))
     if options.pattern is not None:
         options.action = "counters"
     if options.action and options.command:

@@ -25,6 +25,7 @@ class Parser(argparse.ArgumentParser):
             "-o", "--output", **listed, type=Path, help=f"instead of printing, write {formats}"
         )
         self.add_argument("-O", dest="csv", action="store_true", help="print CSV, not tables")
+        self.set_defaults(claims={})
 
     def add_output_options(self) -> None:
         self.add_destinations(

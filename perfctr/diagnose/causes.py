@@ -50,7 +50,7 @@ class Evidence:
         return any(name in found for found in self.survey.obstacles.values())
 
 
-def _install_cupti(cuda_version: int | None) -> str:
+def install_cupti(cuda_version: int | None) -> str:
     if cuda_version and cuda_version < 13000:
         wheel = "'nvidia-cuda-cupti-cu12>=12.6.80'"
         return f"Run `{PYTHON} -m pip install {wheel}`, which is perfctr's extra cu12."
@@ -103,7 +103,7 @@ def _driver(e: Evidence) -> Iterator[Cause]:
 
 def _libraries(e: Evidence) -> Iterator[Cause]:
     cupti, version = e.libraries.cupti, e.libraries.cuda_version
-    install = _install_cupti(version)
+    install = install_cupti(version)
     failed = e.failure.call if e.failure else ""
     major = cupti_major(cupti.path or "")
     if cupti.rejected if not cupti.path else version and major and major > version // 1000:
@@ -248,6 +248,6 @@ def find_causes(evidence: Evidence) -> list[Cause]:
         causes.append(Cause("sudo", problem, f"Run `{keep} {command}`.", False))
     if evidence.failure and not causes:
         remedy = "`perfctr --check-permissions` shows the libraries in use. To try the driver's "
-        remedy += f"own CUPTI release: {_install_cupti(evidence.libraries.cuda_version)}"
+        remedy += f"own CUPTI release: {install_cupti(evidence.libraries.cuda_version)}"
         causes.append(Cause("unknown", str(evidence.failure), remedy))
     return causes

@@ -5,8 +5,18 @@
 CANARY = "smsp__sass_inst_executed.sum"
 
 
+def base_name(counter: str) -> str:
+    """As CUPTI lists it, without a suffix such as .sum."""
+    return counter.partition(".")[0]
+
+
 def patches_kernels(counter: str) -> bool:
     return "_sass_" in counter and ".peak_sustained" not in counter
+
+
+def is_peak(counter: str) -> bool:
+    """Or a share of one."""
+    return ".peak_" in counter or "_of_peak_" in counter
 
 
 def counts_tensor_operations(counter: str) -> bool:

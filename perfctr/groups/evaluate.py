@@ -1,6 +1,6 @@
 """Applies the formulas of all chosen groups to one region's values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from perfctr.groups.counters import unit_of
 from perfctr.groups.model import Group
@@ -9,14 +9,18 @@ from perfctr.value import Value, unavailable
 
 
 class Evaluator:
-    """`infos` gathers which keys each group has contributed."""
+    """`present` has each chip's deciding counters. `infos` gathers each group's keys."""
 
-    def __init__(self, groups: Sequence[Group]) -> None:
+    def __init__(self, groups: Sequence[Group], present: Mapping[str, Collection[str]]) -> None:
         self.groups = groups
+        self._forms = {c: [g.for_chip(c, own) for g in groups] for c, own in present.items()}
         self.infos = {
             group.name: GroupInfo(group.name, group.summary, totals=[]) for group in groups
         }
         self._owners: dict[str, tuple[str, object]] = {}
+
+    def forms(self, chip: str | None) -> list[Group]:
+        return self._forms.get(chip or "") or [group.for_chip(chip) for group in self.groups]
 
     def fill(
         self,
@@ -26,7 +30,7 @@ class Evaluator:
         counters: Mapping[str, Value],
     ) -> None:
         region.metrics = {key: built_in[key].named(label, "s") for key, label in TIMES.items()}
-        groups = [group.for_chip(chip) for group in self.groups]
+        groups = self.forms(chip)
         metrics: dict[str, dict[str, Value]] = {}
         for group in groups:
             used = {k: v for other in group.uses for k, v in metrics[other.name].items()}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
+from perfctr.groups.counters import base_name
 from perfctr.groups.formula import Formula
 from perfctr.value import Value, unavailable
 
@@ -36,6 +37,20 @@ class Variant:
     events: dict[str, str | None]
     metrics: dict[str, Metric | None]
     unsupported: str | None
+    has: list[str] = field(default_factory=list)  # base names of counters
+    lacks: list[str] = field(default_factory=list)
+
+    def matches(self, chip: str, present: Collection[str]) -> bool:
+        return (
+            any(fnmatchcase(chip, pattern.upper()) for pattern in self.chips or ["*"])
+            and all(name in present for name in self.has)
+            and not any(name in present for name in self.lacks)
+        )
+
+    def __str__(self) -> str:
+        conditions = {"with": self.has, "without": self.lacks}
+        said = (f"{word} {', '.join(names)}" for word, names in conditions.items() if names)
+        return " ".join([", ".join(self.chips) or "chips", *said])
 
 
 @dataclass(frozen=True)
@@ -52,6 +67,14 @@ class Group:
     unsupported: str | None = None
     origin: str = ""
     source: str = ""
+    # For an event with several names, all of them under the first. The first that a chip has is used.
+    spellings: dict[str, list[str]] = field(default_factory=dict)
+
+    @property
+    def deciding_counters(self) -> set[str]:
+        """The base names on whose presence its form depends."""
+        spelt = (base_name(name) for names in self.spellings.values() for name in names)
+        return {*spelt, *(name for v in self.variants for name in (*v.has, *v.lacks))}
 
     @property
     def needs_counters(self) -> bool:
@@ -94,12 +117,17 @@ class Group:
             variants=[],
         )
 
-    def for_chip(self, chip: str | None) -> Group:
-        """The first variant that matches applies."""
-        for variant in self.variants:
-            if chip and any(fnmatchcase(chip, pattern.upper()) for pattern in variant.chips):
-                return self.with_variant(variant)
-        return self
+    def for_chip(self, chip: str | None, present: Collection[str] = ()) -> Group:
+        """The first variant that matches applies. `present` are the chip's `deciding_counters`."""
+        if not chip:
+            return self
+        variant = next((v for v in self.variants if v.matches(chip, present)), None)
+        group = self.with_variant(variant) if variant else self
+        known = {
+            first: next((name for name in names if base_name(name) in present), first)
+            for first, names in self.spellings.items()
+        }
+        return replace(group, events={k: known.get(c, c) for k, c in group.events.items()})
 
     def evaluate(
         self, given: Mapping[str, Value], counters: Mapping[str, Value]

@@ -8,6 +8,7 @@ import yaml
 
 from perfctr.document import Document, is_empty
 from perfctr.errors import UsageError, suggestion
+from perfctr.groups.counters import base_name
 from perfctr.groups.formula import Formula
 from perfctr.groups.model import BUILT_IN_NAMES, Group, Metric, Variant
 
@@ -24,7 +25,7 @@ GROUP_KEYS = (
     "variants",
 )
 METRIC_KEYS = ("label", "unit", "formula")
-VARIANT_KEYS = ("chips", "events", "metrics", "unsupported")
+VARIANT_KEYS = ("chips", "has", "lacks", "events", "metrics", "unsupported")
 MAX_VARIANTS = 100
 
 
@@ -48,22 +49,29 @@ class _Parser(Document):
         super().__init__(origin)
         self.find = find
         self.formula_nodes: dict[int, yaml.Node] = {}
+        self.spellings: dict[str, list[str]] = {}
 
     def check_key(self, node: yaml.Node, key: str) -> None:
         if not key.isidentifier() or keyword.iskeyword(key):
             self.fail(node, f"'{key}' cannot be a name. Use letters, digits and _.")
 
-    def event(self, name: str, node: yaml.Node) -> str:
-        counter = self.text(node, f"event '{name}'")
-        if name in BUILT_IN_NAMES:
-            self.fail(node, f"'{name}' is a built-in value. Give the event another name.")
+    def counter(self, node: yaml.Node, what: str) -> str:
+        counter = self.text(node, what)
         if not COUNTER_NAME.fullmatch(counter):
             self.fail(
                 node,
-                f"event '{name}' needs a counter name such as dram__bytes_read.sum, "
+                f"{what} needs a counter name such as dram__bytes_read.sum, "
                 f"not {counter!r}. `perfctr -e` lists them.",
             )
         return counter
+
+    def event(self, name: str, node: yaml.Node) -> str:
+        if name in BUILT_IN_NAMES:
+            self.fail(node, f"'{name}' is a built-in value. Give the event another name.")
+        names = [self.counter(each, f"event '{name}'") for each in self.sequence(node) or [node]]
+        if len(names) > 1:
+            self.spellings[names[0]] = names
+        return names[0]
 
     def metric(self, key: str, node: yaml.Node, base: Metric | None = None) -> Metric:
         what = f"metric '{key}'"
@@ -84,8 +92,16 @@ class _Parser(Document):
         items = self.mapping(node, "a variant", VARIANT_KEYS)
         listed = (self.text(chip, "a chip") for chip in self.sequence(items.get("chips")))
         chips = [chip for text in listed for chip in text.replace(",", " ").split()]
-        if not chips:
-            self.fail(node, "a variant needs 'chips', such as [GH100, 'AD*'].")
+        has, lacks = (
+            [base_name(self.counter(name, f"'{key}'")) for name in self.sequence(items.get(key))]
+            for key in ("has", "lacks")
+        )
+        if not chips and not has and not lacks:
+            self.fail(
+                node,
+                "a variant needs 'chips', such as [GH100, 'AD*'], or the counters that a chip "
+                "'has' or 'lacks'.",
+            )
         events = self.mapping(items.get("events"), "events")
         metrics = self.mapping(items.get("metrics"), "metrics")
         reason = self.text(items.get("unsupported"), "unsupported")
@@ -97,6 +113,8 @@ class _Parser(Document):
                 for k, n in metrics.items()
             },
             None if reason.lower() in ("", "false", "no") else reason,
+            has,
+            lacks,
         )
 
     def headline(self, node: yaml.Node, metrics: dict[str, Metric]) -> str:
@@ -150,8 +168,9 @@ class _Parser(Document):
             headline=[self.headline(n, metrics) for n in self.sequence(items.get("headline"))],
             origin=self.origin,
             source=source,
+            spellings=self.spellings,
         )
         self.check_names(group, "")
         for variant in group.variants:
-            self.check_names(group.with_variant(variant), f" on {', '.join(variant.chips)}")
+            self.check_names(group.with_variant(variant), f" on {variant}")
         return group

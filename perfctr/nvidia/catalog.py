@@ -4,12 +4,14 @@ import json
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from perfctr.errors import CannotMeasure, PerfctrError, UsageError, suggestion
 from perfctr.groups.counters import (
     CANARY,
     adds_up,
+    base_name,
     counts_tensor_operations,
     follows_the_clock,
     patches_kernels,
@@ -53,6 +55,7 @@ class Fit:
     one_run: bool = True  # whether one configuration can hold them all
     sampled: list[str] | None = None  # what the PM sampler reads for them, if it can
     obstacle: str | None = None  # why it cannot
+    present: list[str] = field(default_factory=list)  # of the groups' deciding counters
 
 
 def survey(libraries: Libraries, with_counters: bool = True) -> Survey:
@@ -116,18 +119,25 @@ class Catalog:
                 f"It knows {', '.join(self.chips)}."
             )
 
+    @cached_property
+    def names(self) -> set[str]:
+        return self.source.names(self.chip)
+
+    def present(self, groups: Sequence[Group]) -> list[str]:
+        deciding = {name for group in groups for name in group.deciding_counters}
+        return sorted(deciding and deciding & self.names)
+
     def passes(self, *batches: Sequence[str]) -> int | None:
         """0 if CUPTI refuses them. Without a driver, only the base names may be checked."""
         if isinstance(self.source, NvPerf):
-            known = self.source.counters(self.chip)
-            bases = {name.partition(".")[0] for batch in batches for name in batch}
-            return None if bases <= known.keys() else 0
+            bases = {base_name(name) for batch in batches for name in batch}
+            return None if bases <= self.names else 0
         return self.source.passes(self.chip, *batches)
 
     def _check(self, group: Group, counter: str) -> None:
         passes = self.passes([counter])
         if passes == 0:
-            known = self.source.counters(self.chip)
+            known = self.names
             base, dot, suffix = counter.partition(".")
             hint = suggestion(base, known).replace("?", f"{dot}{suffix}?")
             if base in known:
@@ -144,7 +154,8 @@ class Catalog:
 
     def fit(self, groups: Sequence[Group]) -> Fit:
         owners: dict[str, Group] = {}
-        for group in (group.for_chip(self.chip) for group in groups):
+        present = self.present(groups)
+        for group in (group.for_chip(self.chip, present) for group in groups):
             if group.unsupported:
                 raise CannotMeasure(f"{group.name} cannot run on {self.chip}: {group.unsupported}.")
             for counter in group.events.values():
@@ -155,8 +166,9 @@ class Catalog:
             if self.passes(list(owners)) == 0:
                 for counter, group in owners.items():
                     self._check(group, counter)
-            return Fit(None if owners else [])
+            return Fit(None if owners else [], present=present)
         fit = self._windows(owners)
+        fit.present = present
         if owners:
             fit.obstacle = self._sampler_obstacle(self.source, owners)
             fit.sampled = None if fit.obstacle else chip_table(self.chip).sampled(list(owners))

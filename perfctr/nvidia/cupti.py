@@ -14,7 +14,8 @@ SIBLINGS = ("libnvperf_host.so", "libnvperf_target.so")
 FEATURES = ("architecture", "sli", "vgpu", "confidential_computing", "mining", "wsl")
 UNSUPPORTED, DISABLED = 1, 2
 RANGES, SAMPLING = 0, 1  # each profiler has its own counters and passes
-METRIC_TYPES = range(3)  # counters, ratios, throughputs
+# For counters, ratios and throughputs. CUPTI 12 describes only a name that has a suffix.
+SUFFIXES = (".sum", ".ratio", ".avg.pct_of_peak_sustained_elapsed")
 
 
 class Cupti:
@@ -71,29 +72,36 @@ class Cupti:
         finally:
             call(self.library, "cuptiProfilerHostDeinitialize", host=c_void_p(created.host))
 
-    def counters(self, chip: str) -> dict[str, str]:
-        """Base names, which lack a suffix such as .sum, with their descriptions."""
-        described = {}
-        with self.host(chip) as host:
-            for kind in METRIC_TYPES:
-                found = call(
-                    self.library,
-                    "cuptiProfilerHostGetBaseMetrics",
-                    host=host,
-                    kind=c_int(kind),
-                    names=POINTER(c_char_p),
-                    count=c_size_t,
-                )
-                for name in found.names[: found.count]:
-                    described[name.decode()] = self._description(host, name)
-        return described
+    def _base_names(self, host: c_void_p) -> Iterator[tuple[str, str]]:
+        """Each with a suffix that it can take."""
+        for kind, suffix in enumerate(SUFFIXES):
+            found = call(
+                self.library,
+                "cuptiProfilerHostGetBaseMetrics",
+                host=host,
+                kind=c_int(kind),
+                names=POINTER(c_char_p),
+                count=c_size_t,
+            )
+            yield from [(name.decode(), suffix) for name in found.names[: found.count]]
 
-    def _description(self, host: c_void_p, name: bytes) -> str:
+    def names(self, chip: str) -> set[str]:
+        """Base names, which lack a suffix such as .sum."""
+        with self.host(chip) as host:
+            return {name for name, _ in self._base_names(host)}
+
+    def counters(self, chip: str) -> dict[str, str]:
+        """Base names with their descriptions."""
+        with self.host(chip) as host:
+            names = self._base_names(host)
+            return {name: self._description(host, name + suffix) for name, suffix in names}
+
+    def _description(self, host: c_void_p, name: str) -> str:
         found = call(
             self.library,
             "cuptiProfilerHostGetMetricProperties",
             host=host,
-            name=c_char_p(name),
+            name=text(name),
             description=c_char_p,
             hardware_unit=c_char_p,
             dimension=c_char_p,

@@ -36,6 +36,9 @@ class NvPerf:
         )
         return [name.decode() for name in found.names[: found.count]]
 
+    def names(self, chip: str) -> set[str]:
+        return set(self.counters(chip))
+
     def counters(self, chip: str) -> dict[str, str]:
         target = {"chip": text(chip), "availability": c_void_p}
         prefix = "NVPW_CUDA_MetricsEvaluator_"

@@ -63,7 +63,6 @@ class Sampler:
             buffer=c_size_t(HARDWARE_BUFFER),
             interval=c_uint64(round(interval * (CYCLES_PER_SECOND if by_cycles else 1e9))),
             trigger=c_int(BY_CYCLES if by_cycles else BY_TIME),
-            append=c_int(0),
         )
         self._memory = mmap.mmap(-1, self._image_size(MOST_SAMPLES))  # untouched pages cost nothing
         self._address = c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(self._memory)))

@@ -37,9 +37,18 @@ def render(result: Result, suffix: str, summary: bool = False) -> str:
     return rows + "\n" * bool(rows) + tables.render(result, summary)
 
 
+def _real(path: Path) -> Path:
+    try:
+        return Path(os.path.realpath(path))
+    except FileNotFoundError:
+        raise UsageError(
+            f"cannot write {path}: the working folder has been deleted. Change to another."
+        ) from None
+
+
 def check_output(path: Path, suffixes: Sequence[str] = SUFFIXES) -> None:
     """Called before the run, so that a long one is not wasted."""
-    target = Path(os.path.realpath(path))
+    target = _real(path)
     if path.suffix.lower() not in suffixes:
         hint = suggestion(path.suffix, suffixes)
         raise UsageError(f"-o {path}: the name must end in {', '.join(suffixes)}.{hint}")
@@ -96,7 +105,7 @@ class _Draft:
 
 def write_whole(path: Path, data: bytes) -> None:
     """The file appears whole or not at all."""
-    target = Path(os.path.realpath(path))
+    target = _real(path)
     try:
         if _is_special(path):
             path.write_bytes(data)

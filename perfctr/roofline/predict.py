@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from perfctr.errors import UsageError
 from perfctr.result import Region, Result, load
-from perfctr.roofline.profile import FIGURES, Profile, find_profile, shipped
+from perfctr.roofline.profile import FIGURES, PER_SM_CYCLE, Profile, find_profile, shipped
 from perfctr.roofline.verdict import ROOFS, shared_memory_feeds_tensor_cores
 from perfctr.value import Value, estimated, unavailable
 
@@ -28,8 +28,8 @@ RESOURCES: dict[str, list[tuple[str, str, float]]] = {
 }
 SHARES = {resource: key for key, (_, resource) in ROOFS.items()}
 LAUNCHES = "launches"
-# Datasheets omit these. They are rates of the SMs, so they are taken to follow the FP32 rate.
-FOLLOW_FP32 = ("l2_bandwidth", "shared_bandwidth", "issue_rate", "fp16_rate")
+# A profile with no SM count and clock leaves only the FP32 rate to guess the SMs' others from.
+FOLLOW_FP32 = tuple(PER_SM_CYCLE)
 LEAST_EXPLAINED, MOST_EXPLAINED = 0.5, 1.25
 NEGLIGIBLE = 0.02  # of the measured time
 MODEL_ERROR, GUESSED_ERROR = 0.1, 0.2
@@ -73,10 +73,11 @@ def _work_times(region: Region, source: Profile) -> dict[str, dict[str, float]]:
 
 
 def _slowdown(key: str, source: Profile, target: Profile) -> tuple[float | None, bool]:
-    """How many times longer the target takes, and whether its profile says so directly."""
+    """How many times longer the target takes, and whether that is more than a guess."""
     here, there = source.attainable(key), target.attainable(key)
     if here and there:
-        return there / here if key == "launch_time" else here / there, True
+        stated = key != "l2_bandwidth" or (key in source.figures and key in target.figures)
+        return there / here if key == "launch_time" else here / there, stated
     if key == "launch_time":
         return 1, False
     return _slowdown("fp32_rate", source, target)[0] if key in FOLLOW_FP32 else None, False
@@ -84,7 +85,8 @@ def _slowdown(key: str, source: Profile, target: Profile) -> tuple[float | None,
 
 def _lack(key: str, source: Profile, target: Profile) -> str:
     lacking = target if key in source.figures else source
-    return f"the profile of {lacking.name} has no {FIGURES[key][0]} ({key})"
+    others = ", nor sm_count and clock" * (key in PER_SM_CYCLE and not lacking.attainable(key))
+    return f"the profile of {lacking.name} has no {FIGURES[key][0]} ({key}){others}"
 
 
 def _predict(region: Region, source: Profile, target: Profile) -> Prediction:

@@ -37,11 +37,15 @@ FIGURES = {
     "tensor_fp16_rate": ("Tensor FP16 peak", "flop/s", 1e8),
     "tensor_fp8_rate": ("Tensor FP8 peak", "flop/s", 1e8),
     "tensor_int8_rate": ("Tensor INT8 peak", "op/s", 1e8),
+    "sm_count": ("SMs", "", 1),
     "clock": ("SM clock", "Hz", 1e7),
     "launch_time": ("Launch cost", "s", 1e-9),
     "idle_power": ("Idle power", "W", 0.1),
 }
-LARGEST_FACTOR = {"s": 1e6, "W": 1e5}  # from the least to the most
+LARGEST_FACTOR = {"s": 1e6, "W": 1e5, "": 1e4}  # from the least to the most
+# What an SM does in a cycle, for the rates that datasheets omit. It has 32 banks of 4 bytes, four
+# schedulers, and 128 FP16 FMAs or more. L2 gives an H100's SM 31 B a cycle, and an H200's 37.
+PER_SM_CYCLE = {"shared_bandwidth": 128, "issue_rate": 4, "fp16_rate": 256, "l2_bandwidth": 32}
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,8 @@ class Profile:
     def attainable(self, key: str) -> float | None:
         derated = key == "dram_bandwidth" and self.source == "datasheet"
         number = self.figures.get(key)
+        if not number and key in PER_SM_CYCLE and self.figures.keys() >= {"sm_count", "clock"}:
+            return PER_SM_CYCLE[key] * self.figures["sm_count"] * self.figures["clock"]
         return number and number * (DRAM_EFFICIENCY if derated else 1)
 
     def to_json(self) -> str:
@@ -75,8 +81,9 @@ class _Parser(Document):
         except ValueError:
             number = math.nan
         if not least <= number <= least * LARGEST_FACTOR.get(unit, 1e12):
-            example = {"s": "2e-6", "W": "70", "Hz": "1.4e9"}.get(unit, "3.35e12")
-            self.fail(node, f"{key} cannot be {text!r:.40}. Give it in {unit}, such as {example}.")
+            example = {"s": "2e-6", "W": "70", "Hz": "1.4e9", "": "108"}.get(unit, "3.35e12")
+            form = f"in {unit}" if unit else "as a number"
+            self.fail(node, f"{key} cannot be {text!r:.40}. Give it {form}, such as {example}.")
         return number
 
     def profile(self, source: str, default_name: str) -> Profile:

@@ -44,6 +44,7 @@ class Manifest:
     variables: dict[str, str] = field(default_factory=dict)  # that give the launcher's own rank
     interrupted: bool = False  # the launcher was asked to end the program
     why_windows: dict[str, str] = field(default_factory=dict)  # by chip, if that was the plan
+    present: dict[str, list[str]] = field(default_factory=dict)  # each chip's deciding counters
     format: int = FORMAT
 
 
@@ -72,6 +73,7 @@ class RunFolder:
             versions={name: version for name, version in versions.items() if version},
             warnings=list(plan.warnings),
             why_windows=plan.why_windows,
+            present=plan.present,
             pauses=plan.request.pauses,
             selection=plan.request.selection,
             variables={name: os.environ[name] for name in VARIABLES if name in os.environ},
@@ -123,6 +125,10 @@ class RunFolder:
     @property
     def mailbox(self) -> Mailbox:
         return Mailbox(self.step(0) / MAILBOX)
+
+    def used_gpus(self) -> set[str]:
+        """The hex digits of their UUIDs."""
+        return {path.stem for path in self.step(0).glob("*.gpu")}
 
     def journals(self, index: int) -> list[Path]:
         return sorted(self.step(index).glob("*.journal"))

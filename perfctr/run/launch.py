@@ -11,7 +11,9 @@ from importlib import import_module
 from perfctr import installed
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import find_nvml
+from perfctr.recording.mailbox import hex_digits
 from perfctr.run.folder import POWER, RunFolder
+from perfctr.run.kokkos import OLD_KOKKOS_VARIABLE, has_only_recent_kokkos
 from perfctr.run.plan import Plan
 from perfctr.run.process import Process, inherited_environment, signals_held
 from perfctr.run.selection import tool_variables
@@ -31,12 +33,23 @@ class Launch:
 def polling(plan: Plan, folder: RunFolder) -> AbstractContextManager[None]:
     if not plan.request.needs_sensors:
         return contextlib.nullcontext()
-    from perfctr.nvidia.nvml import open_cards
+    from perfctr.nvidia.nvml import Card, open_cards
     from perfctr.run.sensors import Poller, append_to
 
-    groups = plan.request.groups
+    def take(uuids: set[str]) -> list[Card]:
+        return [left.pop(names) for names in list(left) if names & uuids]
+
+    def newly_used() -> list[Card]:
+        """A program may number the GPUs differently, by a CUDA_VISIBLE_DEVICES of its own."""
+        return take(folder.used_gpus()) if left else []
+
+    chosen = plan.survey.chosen(plan.request.gpus) if plan.request.gpus else []
     try:
-        return Poller(open_cards(find_nvml()), groups, append_to(folder.path / POWER)).running()
+        cards = open_cards(find_nvml())
+        left = {frozenset(map(hex_digits, [c.uuid, *c.mig_uuids()])): c for c in cards}
+        first = take({hex_digits(gpu.uuid) for gpu in chosen}) or take(set().union(*left))
+        write = append_to(folder.path / POWER)
+        return Poller(first, plan.request.groups, write, newly_used).running()
     except VendorError as failure:
         raise plan.refusal(failure) from None
 
@@ -76,10 +89,13 @@ def _load_analysis(sampled: bool) -> None:
 def recording_environment(
     plan: Plan, folder: RunFolder, index: int, inherited: dict[str, str]
 ) -> dict[str, str]:
+    variables = tool_variables(plan.request.selection)
+    if plan.request.selection.kokkos and has_only_recent_kokkos(plan.request.command):
+        variables.remove(OLD_KOKKOS_VARIABLE)
     return {
         "CUDA_INJECTION64_PATH": str(installed.LIBRARY),
         **{k: v for k, v in inherited.items() if v or k != "CUDA_INJECTION64_PATH"},
-        **dict.fromkeys(tool_variables(plan.request.selection), str(installed.LIBRARY)),
+        **dict.fromkeys(variables, str(installed.LIBRARY)),
         "PERFCTR_RUN": str(folder.step(index)),
         "PERFCTR_LIBRARY": str(installed.LIBRARY),
     }

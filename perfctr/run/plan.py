@@ -86,6 +86,7 @@ class Plan:
     steps: list[Step]
     warnings: list[str] = field(default_factory=list)
     why_windows: dict[str, str] = field(default_factory=dict)  # by chip
+    present: dict[str, list[str]] = field(default_factory=dict)  # each chip's deciding counters
     _explained: dict[str, str] = field(default_factory=dict)
 
     def causes(self, failure: VendorError) -> "list[Cause]":
@@ -156,6 +157,7 @@ class Plan:
             "await_profiler": int(selection.await_profiler),
             **{f"counters.{chip}": _spell(passes) for chip, passes in step.passes.items()},
         }
+        spelt = [names for group in self.request.groups for names in group.spellings.values()]
         lists: dict[str, list[str] | list[int]] = {
             "flop_opcode": [code for table in tables for code in table.flop_opcodes(step.wanted)],
             "tensor_opcode": [code for table in tables for code in table.tensor_opcodes()],
@@ -164,6 +166,8 @@ class Plan:
             "peer_library": list(PEER_LIBRARIES),
             "peer_kernel": self.request.peer_kernels,
             "variable": ranks.VARIABLES,
+            # The program may load another release of CUPTI than the one that was asked.
+            **{f"spelling.{name}": names for names in spelt for name in names},
         }
         pairs = [*entries.items(), *((key, item) for key in lists for item in lists[key])]
         return b"".join(os.fsencode(f"{k}={v}\0") for k, v in pairs if v is not None)
@@ -206,7 +210,7 @@ def _steps(request: Request, fits: dict[str, Fit], why_windows: dict[str, str]) 
             "other counters. Measure them apart, or add --replay."
         )
     sampled = {chip: f.sampled for chip, f in fits.items() if f.sampled and chip not in why_windows}
-    groups = [group.for_chip(chip) for group in request.groups for chip in sampled]
+    groups = [g.for_chip(chip, fits[chip].present) for g in request.groups for chip in sampled]
     wanted = list(dict.fromkeys(name for group in groups for name in group.events.values()))
     # Windows stand by in case the sampler cannot start, unless it was insisted on.
     spare = {
@@ -253,6 +257,7 @@ def make_plan(request: Request, may_fork: bool = False) -> Plan:
 
     why_windows = _why_windows(request, survey, fits)
     plan = Plan(request, libraries, survey, _steps(request, fits, why_windows), [], why_windows)
+    plan.present = {chip: fit.present for chip, fit in fits.items()}
     blocker = _blocker(request, libraries, survey, bool(fits))
     if blocker and (request.needs_counters or request.needs_sensors):
         raise plan.refusal(blocker)

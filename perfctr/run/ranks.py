@@ -11,9 +11,12 @@ LAUNCHERS = {
     "RANK": "WORLD_SIZE",
     "OMPI_COMM_WORLD_RANK": "OMPI_COMM_WORLD_SIZE",
     "PMI_RANK": "PMI_SIZE",
-    "SLURM_PROCID": "SLURM_STEP_NUM_TASKS",
+    "MV2_COMM_WORLD_RANK": "MV2_COMM_WORLD_SIZE",
     "PMIX_RANK": "",
     "PALS_RANKID": "",
+    "ALPS_APP_PE": "",
+    "FLUX_TASK_RANK": "FLUX_JOB_SIZE",
+    "SLURM_PROCID": "SLURM_STEP_NUM_TASKS",
 }
 VARIABLES = [name for pair in LAUNCHERS.items() for name in pair if name]
 LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID")
@@ -36,11 +39,16 @@ def find_rank(environment: Mapping[str, str] = os.environ) -> Rank | None:
         text = environment.get(name, "")
         return int(text) if re.fullmatch(r"[0-9]{1,7}", text) else None
 
-    for name, size in LAUNCHERS.items():
-        # RANK alone is too common a name to mean a parallel job.
-        if (rank := number(name)) is not None and (name != "RANK" or number(size)):
-            return Rank(rank, number(size))
-    return None
+    # RANK alone is too common a name to mean a parallel job.
+    ranks = [
+        Rank(rank, number(size))
+        for name, size in LAUNCHERS.items()
+        if (rank := number(name)) is not None and (name != "RANK" or number(size))
+    ]
+    if not ranks:
+        return None
+    # srun sets PMIX_RANK too, which comes with no size.
+    return next((rank for rank in ranks if rank.number == ranks[0].number and rank.of), ranks[0])
 
 
 def shares_output(pattern: Path) -> bool:
@@ -51,6 +59,12 @@ def shares_output(pattern: Path) -> bool:
     if "%h" in name:
         return "1" in map(os.environ.get, LOCAL_RANKS)
     return rank.number < 2 and rank.number not in map(int, re.findall("[0-9]{1,7}", name))
+
+
+def is_of_a_rank(pattern: Path) -> bool:
+    """Whether other processes are writing files like it, whether or not their launcher is known."""
+    rank = find_rank()
+    return "%r" in str(pattern) or bool(rank and rank.has_peers)
 
 
 def expand(path: Path) -> Path:

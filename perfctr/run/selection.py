@@ -4,6 +4,8 @@ import glob
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
+from perfctr.run.kokkos import KOKKOS_VARIABLE, OLD_KOKKOS_VARIABLE
+
 WHOLE_RUN = "total"
 
 
@@ -21,8 +23,8 @@ class Selection:
 
 
 def tool_variables(selection: Selection) -> list[str]:
-    """Those that must name the library. Kokkos before 3.7 reads only the second of its two."""
-    kokkos = ["KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"]
+    """Those that must name the library."""
+    kokkos = [KOKKOS_VARIABLE, OLD_KOKKOS_VARIABLE]
     return ["NVTX_INJECTION64_PATH"] * selection.nvtx + kokkos * selection.kokkos
 
 

@@ -107,13 +107,21 @@ class _Watch:
 
 
 class Poller:
-    """Raises VendorError or CannotMeasure if no card has what the groups need."""
+    """Raises VendorError or CannotMeasure if no card has what the groups need.
+
+    `joining` gives any more cards that are to be polled from now on.
+    """
 
     def __init__(
-        self, cards: Sequence[Card], groups: Sequence[Group], write: Callable[[Line], None]
+        self,
+        cards: Sequence[Card],
+        groups: Sequence[Group],
+        write: Callable[[Line], None],
+        joining: Callable[[], Sequence[Card]] = list,
     ) -> None:
-        names = sensors_needed(groups)
+        names = self._names = sensors_needed(groups)
         self._watches, self._write = [_Watch(card, names) for card in cards], write
+        self._joining = joining
         failures = [watch.failure for watch in self._watches if watch.failure]
         if len(failures) == len(cards):
             raise failures[0]
@@ -124,6 +132,9 @@ class Poller:
             )
 
     def _poll(self, with_counter: bool = False) -> None:
+        for card in self._joining():
+            self._watches.append(_Watch(card, self._names))
+            self._write({"uuid": card.uuid, **self._watches[-1].heading()})
         for watch in self._watches:
             if line := watch.poll(with_counter):
                 self._write({"uuid": watch.card.uuid, **line})

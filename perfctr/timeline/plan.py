@@ -7,7 +7,7 @@ from perfctr.diagnose.explain import explain, refusal
 from perfctr.errors import CannotMeasure, UsageError
 from perfctr.groups.counters import patches_kernels
 from perfctr.groups.model import Group
-from perfctr.nvidia.catalog import Survey, survey
+from perfctr.nvidia.catalog import Catalog, Survey, survey
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.driver import Gpu
 from perfctr.nvidia.failure import VendorError
@@ -25,13 +25,14 @@ class Plan:
     survey: Survey
     gpus: list[Gpu]
     counters: dict[int, list[str]]  # by GPU
+    present: dict[str, list[str]]  # each chip's deciding counters
 
     def refusal(self, failure: VendorError | None) -> CannotMeasure:
         return refusal(self.groups, explain(failure, self.libraries, self.survey))
 
 
 def samplable_counters(cupti: Cupti, chip: str, groups: Sequence[Group]) -> list[str]:
-    """All that the groups need. Raises CannotMeasure, with the reason, unless they fit one pass."""
+    """All that the chip's forms of the groups need. Raises unless they fit one pass."""
 
     def passes(counters: Sequence[str]) -> int:
         return cupti.passes(chip, counters, kind=SAMPLING)
@@ -47,29 +48,30 @@ def samplable_counters(cupti: Cupti, chip: str, groups: Sequence[Group]) -> list
             return f"the sampler has no {lacking or 'way to combine its counters'}"
         return f"it needs {count} passes, and the sampler has one" if count > 1 else None
 
-    here = [group.for_chip(chip) for group in groups]
-    for group in here:
+    for group in groups:
         if reason := obstacle(group):
             raise CannotMeasure(
                 f"{group.name} cannot be sampled on {chip}: {reason}. {USE_MARKERS}."
             )
-    counters = list(dict.fromkeys(name for group in here for name in group.events.values()))
+    counters = list(dict.fromkeys(name for group in groups for name in group.events.values()))
     if counters and passes(counters) != 1:
-        names = ", ".join(group.name for group in here if group.events)
+        names = ", ".join(group.name for group in groups if group.events)
         raise CannotMeasure(f"{names} do not fit the sampler's one pass together. Name fewer.")
     return counters
 
 
 def _look(
     libraries: Libraries, groups: list[Group], indices: list[int] | None
-) -> tuple[Survey, dict[int, list[str]]]:
+) -> tuple[Survey, dict[int, list[str]], dict[str, list[str]]]:
     found = survey(libraries, any(group.needs_counters for group in groups))
     found.require(indices)
-    counters = {}
+    counters, present = {}, {}
     for gpu in found.chosen(indices):
         if gpu.chip and libraries.cupti.path:
-            counters[gpu.index] = samplable_counters(Cupti(libraries.cupti.path), gpu.chip, groups)
-    return found, counters
+            present[gpu.chip] = Catalog(libraries, gpu.chip).present(groups)
+            forms = [group.for_chip(gpu.chip, present[gpu.chip]) for group in groups]
+            counters[gpu.index] = samplable_counters(Cupti(libraries.cupti.path), gpu.chip, forms)
+    return found, counters, present
 
 
 def make_plan(groups: list[Group], indices: list[int] | None, interval: float | None) -> Plan:
@@ -81,10 +83,10 @@ def make_plan(groups: list[Group], indices: list[int] | None, interval: float | 
         raise UsageError(f"-t is too short for these groups. Use {shortest * 1e3:g}ms or more.")
     libraries = find_libraries()
     try:
-        found, counters = isolated(_look, libraries, groups, indices)
+        found, counters, present = isolated(_look, libraries, groups, indices)
     except VendorError as failure:
-        found, counters = Survey(failure=failure), {}
-    plan = Plan(groups, libraries, found, found.chosen(indices), counters)
+        found, counters, present = Survey(failure=failure), {}, {}
+    plan = Plan(groups, libraries, found, found.chosen(indices), counters, present)
     if found.failure:
         raise plan.refusal(found.failure)
     return plan

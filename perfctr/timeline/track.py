@@ -32,7 +32,9 @@ class Track:
         self._evaluator, self._counters = evaluator, counters
         self._interval = interval or math.inf
         self._names = sensors_needed(evaluator.groups)
-        self._raw = [n for g in evaluator.groups if not g.metrics for n in g.events.values()]
+        self._raw = [
+            n for g in evaluator.forms(gpu.chip) if not g.metrics for n in g.events.values()
+        ]
         metrics = [item for group in evaluator.groups for item in group.metrics.items()]
         self._per_call = {key for key, metric in metrics if "calls" in metric.formula.names}
         self._waiting: deque[tuple[float, float, Sums]] = deque()

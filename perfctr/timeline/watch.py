@@ -34,7 +34,7 @@ class Watch:
         self, plan: Plan, interval: float | None, on_rows: Callable[[list[Row]], None]
     ) -> None:
         self._plan, self._on_rows = plan, on_rows
-        self._evaluator = Evaluator(plan.groups)
+        self._evaluator = Evaluator(plan.groups, plan.present)
         self._tracks = [
             Track(gpu, self._evaluator, plan.counters.get(gpu.index, []), interval)
             for gpu in plan.gpus

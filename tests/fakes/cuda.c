@@ -417,6 +417,20 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
     return LEAVE(cuMemcpyDtoD_v2, &params, 0);
 }
 
+CUresult cuMemPrefetchAsync(CUdeviceptr at, size_t size, CUmemLocation to, unsigned flags,
+                            CUstream stream) {
+    const cuMemPrefetchAsync_v2_params params = {at, size, to, flags, stream};
+    ENTER(cuMemPrefetchAsync_v2, &params);
+    execute((struct launched){{.seconds = size / 1e12, .written = size}}, false);
+    return LEAVE(cuMemPrefetchAsync_v2, &params, 0);
+}
+
+CUresult cuGreenCtxCreate(CUgreenCtx *made, CUdevResourceDesc part, CUdevice device,
+                          unsigned flags) {
+    ENTER(cuGreenCtxCreate, NULL);
+    return LEAVE(cuGreenCtxCreate, NULL, 0);
+}
+
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
     MAY_FAIL;
     *status = stream == capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;

@@ -12,6 +12,7 @@ enum { TOO_NEW = 1000 };
 
 struct CUpti_Profiler_Host_Object {
     char passes[64]; /* the kind of each. This is also the configuration image */
+    char chip[16];
     int type, kinds, count;
     struct {
         char name[128];
@@ -102,6 +103,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
     NAMED(cuProfilerStart)
     NAMED(cuProfilerStop)
     NAMED(cuMemcpyDtoD_v2)
+    NAMED(cuMemPrefetchAsync_v2)
+    NAMED(cuGreenCtxCreate)
     NAMED(cuGraphLaunch)
     NAMED(cuStreamBeginCapture_v2)
     NAMED(cuStreamEndCapture)
@@ -139,10 +142,10 @@ CUptiResult cuptiProfilerDeviceSupported(CUpti_Profiler_DeviceSupported_Params *
 }
 
 CUptiResult cuptiProfilerHostGetSupportedChips(CUpti_Profiler_Host_GetSupportedChips_Params *p) {
-    static const char *const chips[] = {"TU102", "GH100", "GB202", "GB20B"};
+    static const char *const chips[] = {"TU102", "GH100", "AD102", "GB202", "GB20B"};
     CHECK(Profiler_Host_GetSupportedChips);
     p->ppChipNames = chips;
-    p->numChips = 4;
+    p->numChips = 5;
     return 0;
 }
 
@@ -150,6 +153,7 @@ CUptiResult cuptiProfilerHostInitialize(CUpti_Profiler_Host_Initialize_Params *p
     CHECK(Profiler_Host_Initialize);
     p->pHostObject = calloc(1, sizeof *p->pHostObject);
     p->pHostObject->type = p->profilerType;
+    snprintf(p->pHostObject->chip, sizeof p->pHostObject->chip, "%s", p->pChipName);
     return 0;
 }
 
@@ -159,11 +163,54 @@ CUptiResult cuptiProfilerHostDeinitialize(CUpti_Profiler_Host_Deinitialize_Param
     return 0;
 }
 
+/* The counters by which groups tell chips apart, with the chips that have each. As in CUPTI 12.8,
+ * FAKE_OLD_NAMES gives GB202 the older names of the DRAM counters. */
+static const struct {
+    const char *name, *chips;
+} catalog[] = {
+    {"dram__bytes", "TU102 GH100 AD102 GB202"},
+    {"dram__bytes_read", "TU102 GH100 AD102 old"},
+    {"dram__bytes_write", "TU102 GH100 AD102 old"},
+    {"dram__bytes_op_read", "GB202"},
+    {"dram__bytes_op_write", "GB202"},
+    {"lts__t_bytes", "TU102 GH100 AD102 GB202 GB20B"},
+    {"nvlrx__bytes", "TU102 GH100"},
+    {"pcie__read_bytes", "TU102 GH100 AD102 GB202"},
+    {"sm__pipe_tensor_cycles_active", "TU102 GH100 AD102 GB202 GB20B"},
+    {"sm__pipe_tensor_cycles_active_v2", "AD102"},
+    {"sm__ops_path_tensor_src_fp64", "GH100 AD102 GB202 GB20B"},
+    {"sm__ops_path_tensor_src_fp8", "GH100 AD102"},
+    {"sm__ops_path_tensor_src_fp8_dst_fp32", "GB202 GB20B"},
+    {"sm__ops_path_tensor_src_fp16_bf16_tf32_dst_fp32", "TU102"},
+    {"sm__ops_path_tensor_op_hgmma_src_fp16", "GH100"},
+    {"smsp__warps_issue_stalled_gmma", "GH100"},
+    {"smsp__warps_issue_stalled_imc_miss", "TU102 GH100 AD102"},
+    {"smsp__warps_issue_stalled_tex_throttle", "TU102 GH100 AD102 GB202 GB20B"},
+};
+enum { CATALOGUED = sizeof catalog / sizeof *catalog };
+
+static bool on_chip(size_t entry, const char *chip_name) {
+    const bool old = getenv("FAKE_OLD_NAMES") && strstr(catalog[entry].name, "dram__bytes_");
+    return strstr(catalog[entry].chips, old ? "old" : chip_name);
+}
+
+/* A name that is not in the catalog is taken to exist. */
+static bool exists(const CUpti_Profiler_Host_Object *host, const char *counter) {
+    const size_t length = strcspn(counter, ".");
+    for (size_t i = 0; i < CATALOGUED; i++)
+        if (strlen(catalog[i].name) == length && !strncmp(catalog[i].name, counter, length))
+            return on_chip(i, host->chip);
+    return counter[length] && !strstr(counter, "_raed");
+}
+
 CUptiResult cuptiProfilerHostGetBaseMetrics(CUpti_Profiler_Host_GetBaseMetrics_Params *p) {
-    static const char *names[] = {"dram__bytes_read", "dram__bytes_write"};
+    static const char *names[CATALOGUED];
     CHECK(Profiler_Host_GetBaseMetrics);
     p->ppMetricNames = names;
-    p->numMetrics = p->metricType == CUPTI_METRIC_TYPE_COUNTER ? 2 : 0;
+    p->numMetrics = 0;
+    for (size_t i = 0; i < CATALOGUED && p->metricType == CUPTI_METRIC_TYPE_COUNTER; i++)
+        if (on_chip(i, p->pHostObject->chip))
+            names[p->numMetrics++] = catalog[i].name;
     return 0;
 }
 
@@ -171,7 +218,8 @@ CUptiResult
 cuptiProfilerHostGetMetricProperties(CUpti_Profiler_Host_GetMetricProperties_Params *p) {
     CHECK(Profiler_Host_GetMetricProperties);
     p->pDescription = "a fake counter";
-    return 0;
+    const bool known = strchr(p->pMetricName, '.') && exists(p->pHostObject, p->pMetricName);
+    return known ? 0 : CUPTI_ERROR_INVALID_PARAMETER;
 }
 
 static int kind_of(const char *counter) {
@@ -185,7 +233,7 @@ CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetri
     CUpti_Profiler_Host_Object *host = p->pHostObject;
     int kinds = 0, tensors = 0;
     for (size_t i = 0; i < p->numMetrics; i++) {
-        if (!strchr(p->ppMetricNames[i], '.') || strstr(p->ppMetricNames[i], "_raed"))
+        if (!strchr(p->ppMetricNames[i], '.') || !exists(host, p->ppMetricNames[i]))
             return CUPTI_ERROR_INVALID_PARAMETER;
         const bool sampled = host->type == CUPTI_PROFILER_TYPE_PM_SAMPLING;
         if (sampled &&

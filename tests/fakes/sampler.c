@@ -41,6 +41,9 @@ CUptiResult cuptiPmSamplingDisable(CUpti_PmSampling_Disable_Params *p) {
 
 CUptiResult cuptiPmSamplingSetConfig(CUpti_PmSampling_SetConfig_Params *p) {
     MAY_FAIL;
+    if (p->structSize != offsetof(CUpti_PmSampling_SetConfig_Params, hwBufferAppendMode) &&
+        getenv("FAKE_CUPTI_12_6"))
+        return CUPTI_ERROR_INVALID_PARAMETER;
     const bool turing = getenv("FAKE_CHIP") && strncmp(getenv("FAKE_CHIP"), "TU", 2) == 0;
     if (turing && p->triggerMode == CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL)
         return CUPTI_ERROR_INVALID_PARAMETER;

@@ -63,6 +63,14 @@ def copy(size):
     check(cuda.cuMemcpyDtoD_v2(None, None, ctypes.c_size_t(size)))
 
 
+def prefetch(size):
+    check(cuda.cuMemPrefetchAsync_v2(None, ctypes.c_size_t(size), None, 0, STREAM))
+
+
+def make_green_context():
+    check(cuda.cuGreenCtxCreate(None, None, 0, 0))
+
+
 def sync():
     check(cuda.cuCtxSynchronize())
 

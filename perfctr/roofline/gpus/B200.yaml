@@ -2,6 +2,8 @@ format: 1
 name: NVIDIA B200
 source: datasheet
 origin: published dense peaks, not measured, for an HGX board
+sm_count: 148
+clock: 1.965e9
 dram_bandwidth: 7.7e12
 fp64_rate: 37e12
 fp32_rate: 75e12

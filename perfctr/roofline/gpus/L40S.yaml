@@ -2,6 +2,8 @@ format: 1
 name: NVIDIA L40S
 source: datasheet
 origin: published dense peaks, not measured
+sm_count: 142
+clock: 2.52e9
 dram_bandwidth: 864e9
 fp64_rate: 1.43e12
 fp32_rate: 91.6e12

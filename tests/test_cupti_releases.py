@@ -1,0 +1,143 @@
+"""The built-in groups and the listings against each real release of CUPTI, with no driver.
+
+`make cupti-releases` fetches the releases besides the one that the tests install. From 13.2 on only
+names can be checked, as the host API then needs a driver.
+"""
+
+import os
+
+import pytest
+from fakes.build import nvidia_wheel
+from pytest import approx
+from support import ROOT, Cli
+
+from perfctr import installed
+from perfctr.calibration.benchmarks import PEAKS
+from perfctr.errors import CannotMeasure
+from perfctr.groups.counters import base_name
+from perfctr.groups.library import find_groups, read_group
+from perfctr.nvidia.catalog import Catalog, Fit, fit_each
+from perfctr.nvidia.cupti import Cupti
+from perfctr.nvidia.isolated import isolated
+from perfctr.nvidia.libraries import Libraries, Search
+from perfctr.nvidia.nvperf import NvPerf
+from perfctr.value import exact
+
+WITH_HOST_API = ["12.6", "12.8", "12.9", "13.0", "13.1"]
+RELEASES = pytest.mark.parametrize("release", [*WITH_HOST_API, "13.5"])
+SHARE_THE_CPU_S_MEMORY = {"GA10B", "GB10B", "GB10C", "GB20B", "GB20C"}
+
+
+def cupti(release):
+    folders = [nvidia_wheel()] * (release == "13.0")
+    for folder in folders or ROOT.glob(f"build/cupti/{release}.*/nvidia/*/"):
+        for path in folder.glob("lib/libcupti.so.1?"):
+            return Libraries(Search(), Search(str(path)), None)
+    pytest.skip("needs `make cupti-releases`")
+
+
+def ask(source, libraries, question, *arguments):
+    return getattr(source(libraries.cupti.path), question)(*arguments)
+
+
+def chips(libraries):
+    """Turing and later."""
+    known = isolated(ask, NvPerf, libraries, "chips")
+    return [chip for chip in known if chip[:2] not in ("GM", "GP", "GV", "T1", "T2")]
+
+
+def names(release, chip):
+    return isolated(ask, NvPerf, cupti(release), "names", chip)
+
+
+@RELEASES
+def test_every_group_resolves_or_is_refused_for_a_true_reason(release):
+    groups = [read_group(path) for path in [*sorted(installed.GROUPS.glob("*.*")), PEAKS]]
+    assert len(listed := chips(cupti(release))) >= 18
+    for chip in listed:
+        fits = isolated(fit_each, cupti(release), chip, groups)
+        refused = {g.name for g, fit in zip(groups, fits, strict=True) if not isinstance(fit, Fit)}
+        assert all(isinstance(fit, Fit | CannotMeasure) for fit in fits), fits
+        expected = set()
+        if chip in SHARE_THE_CPU_S_MEMORY:
+            expected = {"MEM", "ROOFLINE", "PCIE", "NVLINK"}
+        elif chip.startswith(("TU11", "AD", "GB2")):
+            expected = {"NVLINK", *["TENSOR", "ROOFLINE"] * chip.startswith("TU11")}
+        assert refused == expected | ({"L2"} if (chip, release) == ("GB20B", "12.9") else set())
+
+
+@RELEASES
+def test_listings_and_the_hint_for_a_mistyped_counter(tmp_path, release):
+    cli = Cli(tmp_path, {**os.environ, "PERFCTR_CUPTI": cupti(release).cupti.path})
+    assert len(cli.run("-e", "--chip", "GH100").stdout.splitlines()) > 3000
+    assert "bytes read" in cli.run("-E", "dram__bytes_read", "--chip", "GH100").stdout
+    mistyped = cli.run("-H", "-g", "dram__bytes_raed", "--chip", "GH100")
+    assert "Did you mean dram__bytes_read.sum?" in mistyped.stderr
+
+
+@pytest.mark.parametrize("release", WITH_HOST_API)
+def test_the_fallback_for_machines_with_no_driver_knows_cupti_s_counters(release):
+    known = isolated(ask, Cupti, cupti(release), "counters", "GH100")
+    assert isolated(ask, NvPerf, cupti(release), "counters", "GH100") == known
+
+
+def planned(libraries, chip, groups):
+    return Catalog(libraries, chip).fit(groups).passes
+
+
+def passes_in_the_program(libraries, chip, groups, passes):
+    """With each counter spelt as csrc/sources/counters.c does."""
+    catalog = Catalog(libraries, chip)
+    others = {name: own for g in groups for own in g.spellings.values() for name in own}
+
+    def spelt(counter):
+        return next((n for n in others.get(counter, ()) if base_name(n) in catalog.names), counter)
+
+    return catalog.passes(*(list(map(spelt, batch)) for batch in passes))
+
+
+@pytest.mark.parametrize("release", [each for each in WITH_HOST_API if each != "13.0"])
+@pytest.mark.parametrize("name", ["MEM", "FLOPS_DP", "ROOFLINE"])
+def test_a_plan_suits_the_release_that_the_program_loads(release, name):
+    groups = find_groups([name])
+    for chip in {"TU102", "GA100", "GA102", "AD102", "GH100", "GB100", "GB202"}:
+        if chip in chips(cupti(release)):
+            passes = isolated(planned, cupti("13.0"), chip, groups)
+            found = isolated(passes_in_the_program, cupti(release), chip, groups, passes)
+            assert found == len(passes), chip
+
+
+def evaluated(name, chip, counts, others=0):
+    """`counts` are by event, in a second."""
+    group = find_groups([name])[-1].for_chip(chip, names("13.5", chip))
+    values = {c: exact(counts.get(event, others)) for event, c in group.events.items()}
+    values |= {c: exact(1e99) for e, c in group.events.items() if "peak" in e and e not in counts}
+    return group, group.evaluate({"gpu_time": exact(1)}, values)
+
+
+@pytest.mark.parametrize(
+    ("chip", "flops"), [("GB100", 12), ("GB112", 12), ("GR100", 12), ("GB202", 4), ("GB10C", 4)]
+)
+def test_instructions_for_pairs_of_floats_count_where_a_chip_has_them(chip, flops):
+    assert evaluated("FLOPS_SP", chip, {}, others=1)[1]["sp_flops"].value == flops
+
+
+@pytest.mark.parametrize("chip", ["GB10C", "GB112", "GR100", "GB202"])
+def test_every_type_of_a_blackwell_or_later_chip_is_counted(chip):
+    group = evaluated("TENSOR", chip, {})[0]
+    assert {"fp4", "fp8_to_fp16", "bf16"} <= group.events.keys()
+    assert any("utcqmma" in counter for counter in group.events.values()) == (chip != "GB202")
+
+
+@pytest.mark.parametrize("chip", ["TU102", "GA102", "AD102", "GB202"])
+def test_a_geforce_card_at_its_fp32_sum_peak_is_at_100_percent(chip):
+    """Its tensor pipe is then busy for half of the time."""
+    counts = {"fp16_to_fp32": 165e12, "fp16_to_fp32_peak": 165e12, "busy": 1, "peak": 2}
+    group, values = evaluated("TENSOR", chip, counts)
+    assert values["tensor_of_peak"].value == approx(100)
+    assert ("_v2" in group.events["busy"]) == (chip == "AD102")
+
+
+def test_types_add_their_shares_and_sparse_products_have_twice_the_peak():
+    counts = {"bf16": 100, "bf16_sparse": 100, "bf16_peak": 200, "int8": 400, "int8_peak": 800}
+    assert evaluated("TENSOR", "AD102", counts)[1]["tensor_of_peak"].value == approx(25 + 50)
