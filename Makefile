@@ -13,7 +13,7 @@ demo: .venv/installed
 	@PATH="$(BIN):$$PATH" sh examples/demo.sh
 
 test: .venv/installed
-	$(BIN)/python -m pytest -n auto --maxprocesses 8
+	$(BIN)/python -m pytest
 
 # With these, the tests check every group against each release as well.
 cupti-releases: $(CUPTI_RELEASES:%=build/cupti/%)

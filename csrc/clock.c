@@ -13,6 +13,7 @@ enum { RING = 8192 }; /* more than the driver queues before a launch blocks */
 #define READ_PERIOD (5 * MILLISECOND)
 #define SHORTEST_LAUNCH 1500
 #define STALE_TIME 20000
+#define IDLE_LATENCY 20000 /* an idle GPU reaches an event sooner after it is recorded */
 #define PATIENCE (10 * SECOND)
 
 struct launch {
@@ -23,6 +24,7 @@ struct launch {
 struct tick {
     CUevent event;
     int64_t not_before; /* host time before which the GPU cannot have reached it */
+    int64_t recorded_at;
     struct record span;
     struct launch launch; /* if the span is one launch's */
 };
@@ -107,6 +109,7 @@ static bool read_tick(struct clock *clock) {
     if (tick->span.kind) {
         tick->span.b = elapsed;
         tick->span.c = clock->reached;
+        tick->span.flags |= clock->reached - tick->recorded_at < IDLE_LATENCY ? SPAN_STARVED : 0;
         if (tick->launch.duration)
             split_off_loading(tick);
         journal_write(tick->span);
@@ -204,7 +207,7 @@ void clock_tick(struct clock *clock, struct record span) {
         clock->recycled++;
     if (!provide_event(clock, tick))
         return;
-    tick->not_before = now_ns();
+    tick->not_before = tick->recorded_at = now_ns();
     tick->span = span;
     tick->launch = launch;
     tick->span.flags |= clock->skipped ? SPAN_LOST : 0;

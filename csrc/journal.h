@@ -66,7 +66,8 @@ enum span_flag {
     SPAN_WINDOW = 128,
     SPAN_PATCHED = 256,
     SPAN_TRACED = 512,
-    SPAN_SOLE = 1024
+    SPAN_SOLE = 1024,
+    SPAN_STARVED = 2048
 };
 enum launch_flag {
     LAUNCH_COUNTED = 1,

@@ -36,8 +36,8 @@
     X(Unsubscribe)                                                                                 \
     X(EnableCallback)                                                                              \
     X(GetCallbackName)                                                                             \
-    X(ActivityRegisterCallbacks) X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll)          \
-        X(ActivityGetNextRecord)
+    X(ActivityRegisterCallbacks)                                                                   \
+    X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord)
 
 #define PROFILER_FUNCTIONS(X)                                                                      \
     X(ProfilerInitialize)                                                                          \
@@ -65,8 +65,8 @@
     X(SassMetricsGetProperties)                                                                    \
     X(SassMetricsSetConfig)                                                                        \
     X(SassMetricsUnsetConfig)                                                                      \
-    X(SassMetricsEnable) X(SassMetricsDisable) X(SassMetricsGetDataProperties)                     \
-        X(SassMetricsFlushData)
+    X(SassMetricsEnable)                                                                           \
+    X(SassMetricsDisable) X(SassMetricsGetDataProperties) X(SassMetricsFlushData)
 
 /* Newer CUPTI releases write past the size we state, so parameters live in zeroed, padded room. */
 #define PARAMS(type, name, ...)                                                                    \

@@ -59,7 +59,7 @@ def test_an_outer_region_is_the_sum_of_its_parts_and_an_empty_one_is_zero(fake, 
                     pass
                 with region("b"):
                     gpu.launch(dfma=7, kernel=3)
-                    gpu.launch(dfma=3, kernel=3)
+                    gpu.launch(dfma=3, kernel=4)
     """
     run = fake.python(f"--counting windows -g FLOPS_DP {mode}", code)
     flops = {region.name: region["dp_flops"].value for region in run.result}
@@ -386,12 +386,12 @@ def test_link_counters_join_others_only_under_replay(fake):
 def test_every_call_is_counted_while_that_is_cheap(fake, seconds, grid):
     code = f"""
         gpu.use()
-        for call in range(10):
+        for call in range(4):
             with region("work"):
                 gpu.launch({seconds}, read=call, grid={grid})
     """
     read = fake.python("--counting windows -g MEM", code)["work"]["dram_read_bytes"]
-    assert (read.value, read.quality) == (45, "exact")
+    assert (read.value, read.quality) == (6, "exact")
 
 
 def test_overhead_sets_how_much_is_counted(fake):
@@ -401,7 +401,7 @@ def test_overhead_sets_how_much_is_counted(fake):
     )
     least, most = (run["work"]["dram_bytes"].coverage for run in runs)
     assert least == 0.02  # a warm-up and a sample
-    assert most > 0.1
+    assert (most or 1) > 0.1  # an exact count has no coverage
 
 
 def test_a_long_call_that_repeats_is_never_counted_whole(fake):

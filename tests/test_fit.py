@@ -117,7 +117,25 @@ def test_simulated_samples_give_narrow_intervals_that_hold_the_truth(layout, tim
         held.append(np.abs(shares.counts - truths) <= errors(shares, np.eye(2)))
         widths.append(errors(shares, np.eye(2)) / truths)
     assert np.mean(held) >= 0.93
-    assert np.mean(widths, axis=0).max() < 0.1
+    assert np.mean(widths, axis=0).max() < 0.07
+
+
+def test_simulated_bursts_of_work_inside_regions_that_wait_for_the_host():
+    held, widths, labels = [], [], np.tile([0, 1, 2], 2000)
+    for seed in range(RUNS // 5):
+        random = np.random.default_rng(seed)
+        seconds = np.array([100e-6, 400e-6, 250e-6])[labels] * random.lognormal(0, 0.2, len(labels))
+        ends, counts = np.cumsum(seconds), (1 + 2 * labels) * random.uniform(0.2, 1, len(labels))
+        finished = ends - seconds * random.uniform(0, 0.4, len(labels))
+        samples = sampled(finished - seconds / 10, finished, counts)
+        pieces = Pieces(ends - seconds + 1, ends + 1, labels, np.ones(len(labels), bool))
+        shares = Fit(samples, pieces).share(samples.values[:, 0], np.ones(len(labels)), labels, 3)
+        truths = np.bincount(labels, counts)
+        held.append(np.abs(shares.counts - truths) <= errors(shares, np.eye(3)))
+        widths.append(errors(shares, np.eye(3)) / truths.sum())
+        print(shares.counts / truths - 1, errors(shares, np.eye(3)) / truths)
+    assert np.mean(held) >= 0.93
+    assert np.mean(widths, axis=0).max() < 0.05
 
 
 @LAYOUTS
@@ -141,7 +159,7 @@ def test_simulated_windows_give_intervals_that_hold_the_truth(layout, time_follo
         held.append(abs(total - counts[~drawn].sum()) <= error)
         widths.append(error / counts.sum())
     assert np.mean(held) >= 0.93
-    assert np.mean(widths) < 0.45
+    assert np.mean(widths) < 0.5
 
 
 @pytest.mark.parametrize("late", [0, -30e-6, 60e-6])

@@ -265,7 +265,7 @@ def test_one_thread_that_drives_two_gpus_through_a_collective_never_deadlocks(
     flops = run["step", 0]["dp_flops"]
     assert (flops.value, flops.quality, "peer" in flops.reason) == (40, "estimated", True)
     assert "peer" in run["reduce", 0]["dp_flops"].reason
-    assert "held the program up" in run.stderr
+    assert "held the host up" in run.stderr
 
 
 def test_a_graph_that_holds_a_collective_is_timed_and_never_counted(fake):

@@ -153,7 +153,7 @@ def test_a_full_stdout_is_reported_once_the_program_has_ended(fake):
 
 
 def test_lost_samples_are_unavailable_not_short(fake):
-    with started(fake, "-g MEM -t 10ms -O -o result.json", "cat") as launcher:
+    with started(fake, "-g MEM -t 1ms -O -o result.json", "cat") as launcher:
         launcher.stdout.readline()
         launcher.send_signal(signal.SIGSTOP)
         time.sleep(7)

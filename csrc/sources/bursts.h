@@ -9,8 +9,11 @@
 struct bursts {
     struct draws draws;
     struct stratum all;
+    uint64_t launches;
+    uint64_t drawn; /* bursts that came by chance */
+    double summed_odds;
     uint32_t left;   /* launches until the next draw */
-    uint32_t forced; /* bursts that were certain to be traced */
+    uint64_t forced; /* launches that were certain to be traced */
     uint16_t number; /* of the latest burst */
     bool on, certain;
 };

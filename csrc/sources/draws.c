@@ -40,7 +40,8 @@ static bool pass_may_end(const struct draws *d) {
 
 static int first_sample_pass(const struct draws *d, const struct stratum *s, uint64_t allowed,
                              int pass, int64_t now) {
-    const uint64_t lacking = allowed & ~s->sampled;
+    const uint64_t untried = allowed & ~s->sampled & ~s->tried;
+    const uint64_t lacking = untried ? untried : allowed & ~s->sampled;
     if (!lacking || d->spent_on_first + s->cost > FIRST_SAMPLES_LIMIT + earned(d, s, now))
         return -1;
     /* Work that runs only once should get the first pass, which has the flops. */
@@ -74,6 +75,7 @@ struct draw draws_next(struct draws *d, struct stratum *s, uint64_t barred, int 
 void draws_charge(struct draws *d, struct stratum *s, int pass, int64_t cost, int64_t change_cost) {
     if (!(s->sampled >> pass & 1))
         d->spent_on_first += cost + change_cost;
+    s->tried |= UINT64_C(1) << pass;
     if (s->launches > 1 || !d->first_is_warm_up) {
         s->sampled |= UINT64_C(1) << pass;
         s->cost = cost;

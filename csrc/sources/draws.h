@@ -15,6 +15,7 @@ struct stratum {
     uint64_t launches;
     uint64_t last_launch; /* its number among all strata's */
     uint64_t sampled;     /* the passes that need no first sample, as bits */
+    uint64_t tried;       /* those that have had a window, if only of a warm-up */
     int64_t first_seen;
     int64_t cost; /* of a window: the last one's, or a forecast */
 };

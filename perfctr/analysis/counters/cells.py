@@ -31,6 +31,7 @@ class Pieces:
     starts: Array
     ends: Array
     labels: Array  # from 0
+    uneven: Array | None = None  # whether each may have idled, as where the GPU waits for the host
 
 
 def _contexts(pieces: Pieces) -> Array:
@@ -66,6 +67,7 @@ class Cells:
         self.high = np.minimum(ends[self.sample] - began, self.length)
         self.seconds = np.maximum(self.high - self.low, 0)
         self.label = pieces.labels[self.piece]
+        self.uneven = False if pieces.uneven is None else pieces.uneven[self.piece]
         self.context = np.unique(_contexts(pieces)[self.piece], return_inverse=True)[1]
 
 

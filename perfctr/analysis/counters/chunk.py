@@ -35,6 +35,7 @@ WORK = np.dtype(
         ("kind", "u1"),
         ("busy", "?"),
         ("traced", "?"),
+        ("starved", "?"),  # the GPU had run out of work at its start or its end
         ("symbol", "<u4"),  # of a traced kernel, which has a burst too
         ("burst", "<u4"),
     ]
@@ -79,6 +80,7 @@ def _spans(follower: Follower, process: int) -> Array:
     unknown = has(spans, j.SPAN_LOST | j.SPAN_CAPTURE)
     kinds = unknown, has(spans, j.SPAN_PATCHED), has(spans, j.SPAN_SOLE)
     work["busy"], work["traced"] = (spans["id"] > 0) | unknown, has(spans, j.SPAN_TRACED)
+    work["starved"] = has(spans, j.SPAN_STARVED) | np.roll(has(spans, j.SPAN_STARVED), 1)
     work["kind"] = np.select(kinds, (UNKNOWN, sums.PATCHED, sums.SOLE), sums.MIXED)
     work["kind"] *= work["busy"]
     return work[~has(spans, j.SPAN_PAUSE)]
@@ -128,7 +130,7 @@ class ChunkFit:
         keys["label"] *= (work["kind"] <= sums.SOLE) & (work["symbol"] == 0)
         keys["kind"] *= work["kind"] > sums.SOLE
         labels, _ = _groups(keys, "process", "label", "kind", "busy", "symbol")
-        return Pieces(work["start"] + offset, work["end"] + offset, labels)
+        return Pieces(work["start"] + offset, work["end"] + offset, labels, work["starved"])
 
     def _ceilings(self, work: Array, counter: int) -> Array:
         """The code of a piece's kernels says whether it can use a pipe at all."""

@@ -217,7 +217,7 @@ class Fit:
         moved = sparse.csr_array(sparse.diags_array(felt * 1.0) @ self.design.matrix)
         slopes = _summing(row, count) @ moved - parts @ (self._by_sample @ moved)
         replicates = slopes @ draws
-        uneven = UNEVEN * (noise / np.maximum(values, 1e-300))[cells.sample] ** 2
+        uneven = UNEVEN * cells.uneven * (noise / np.maximum(values, 1e-300))[cells.sample] ** 2
         misfit = np.minimum(MISFIT + BLUR / cells.length + uneven, 1) * np.abs(counts) * felt
         shifts = sparse.csr_array((misfit, (np.arange(len(row)), self.design.label)))
         slopes = _summing(row, count) @ shifts - parts @ (self._by_sample @ shifts)

@@ -56,7 +56,8 @@ def mixed_factor(
     burst = np.unique(traced.bursts, return_inverse=True)[1]
     tops = np.zeros((burst.max() + 1, len(value)))
     np.add.at(tops, burst, weights[:, None] * values[traced.kernels])
-    _, scatter, bursts = ratio_estimate(tops, np.bincount(burst, weights), np.ones(len(tops)))
+    drawn = np.bincount(burst, traced.odds < 1) > 0  # the others stand only for themselves
+    _, scatter, bursts = ratio_estimate(tops, np.bincount(burst, weights), drawn * 1.0)
     rest = np.clip(1 - traced.counts.sum() / max(count, 1e-300), 0, 1)
     sampling = np.minimum(
         scatter * np.sqrt(rest) if bursts >= FEWEST_BURSTS else np.inf, bound * rest

@@ -66,7 +66,7 @@ class GpuTimes:
         open_ = spans.patched & (spans.seconds > 0)
         if open_.any() and len(launches):
             references, of = self._references()
-            size = launches["b"] * (not spans.log.sampled)
+            size = np.maximum(launches["b"] * (not spans.log.sampled), 1)  # its threads, if known
             for columns in ([spans.launch_set, size], [spans.launch_set], []):
                 keys = np.column_stack([launches["id"], *columns])
                 group = np.unique(keys, axis=0, return_inverse=True)[1].ravel()
@@ -76,9 +76,13 @@ class GpuTimes:
                 squares = np.bincount(group[of], (seconds - mean[group[of]]) ** 2, count)
                 spread = 2 * np.sqrt(squares / np.maximum(n - 1, 1) * (1 + 1 / np.maximum(n, 1)))
                 error = np.where((n >= CONVINCING) & bool(columns), spread, mean)
+                usual_size = np.bincount(group[of], size[of], count) / np.maximum(n, 1)
                 found = open_ & (spans.subject >= 0) & (n[group[spans.subject]] > 0)
-                times[found] = np.minimum(mean[group[spans.subject[found]]], spans.seconds[found])
-                doubts[found] = error[group[spans.subject[found]]]
+                own = group[spans.subject[found]]
+                # Its time may or may not follow its size.
+                scale = size[spans.subject[found]] / usual_size[own]
+                times[found] = np.minimum(mean[own] * scale, spans.seconds[found])
+                doubts[found] = error[own] * np.maximum(scale, 1) + mean[own] * np.abs(scale - 1)
                 open_ &= ~found
         unknown = spans.seconds * open_
         return times, doubts + unknown, unknown
