@@ -53,7 +53,7 @@ static uint16_t begin_chosen(struct launches *l, struct draw draw, struct kernel
         return 0;
     if (!opens)
         begin_timing(l);
-    l->chosen = (__typeof__(l->chosen)){kernel, stratum, draw.pass, pthread_self()};
+    l->chosen = (__typeof__(l->chosen)){kernel, stratum, draw.pass, pthread_self(), now_ns()};
     return opens ? LAUNCH_COUNTED | LAUNCH_OPENS : LAUNCH_TIMED;
 }
 
@@ -173,8 +173,12 @@ void launches_enter(struct launches *l, const struct work *work) {
 /* Under --replay a window lasts to the next marker. */
 void launches_leave(struct launches *l) {
     const bool chosen = l->window.open || l->track.flags & SPAN_TIMED;
-    if (chosen && !plan.everything && pthread_equal(l->chosen.thread, pthread_self()))
+    if (chosen && !plan.everything && pthread_equal(l->chosen.thread, pthread_self())) {
+        if (l->track.flags & SPAN_PATCHED && l->chosen.called_at) /* the call does the patching */
+            window_held_host(&l->track, l->chosen.called_at, HELD_COUNTING);
+        l->chosen.called_at = 0;
         end_chosen(l, false);
+    }
     window_host_returns(&l->window);
 }
 

@@ -18,6 +18,7 @@ struct launches {
         struct stratum *stratum;
         int pass;
         pthread_t thread;
+        int64_t called_at; /* 0 once the launch call has returned */
     } chosen;
 };
 

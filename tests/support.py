@@ -82,5 +82,7 @@ def mpirun(ranks):
     return ["mpirun", *(lenient if "Open MPI" in version else []), "-n", str(ranks)]
 
 
-def covers(value, truth):
-    return abs(value.value - truth) <= (value.error or 0) + 1e-9 * abs(truth)
+def covers(value, truth, slack=1e-9):
+    """A 95% interval misses one run in twenty. `slack`, a share of the truth, keeps a test of one
+    run from failing for that."""
+    return abs(value.value - truth) <= (value.error or 0) + slack * abs(truth)

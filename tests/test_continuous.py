@@ -38,7 +38,7 @@ STEADY = """
 
 def right(value, truth, width=0.05):
     assert value.value == approx(truth, rel=0.02), value
-    assert covers(value, truth), (value, truth)
+    assert covers(value, truth, slack=0.005), (value, truth)
     assert value.error <= width * truth, value
 
 

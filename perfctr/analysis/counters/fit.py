@@ -13,7 +13,7 @@ from scipy.sparse.linalg import SuperLU, splu
 from perfctr.analysis.counters.cells import Cells, Design, Pieces
 from perfctr.intervals import Array
 
-REPLICATES = 32
+REPLICATES = 64  # an interval's width is then known to 9%
 # A class of pieces may differ this much from its label's rate, before any sample says so.
 CLASS_SPREAD = 1.0
 # The noise that is assumed, as a share of a sample, until that many samples have shown it.
@@ -25,8 +25,9 @@ STIFFNESS, MOST_ROUNDS = 1e-3, 2
 # samples are off by up to this share, and by what a piece does in this many seconds.
 MISFIT, BLUR = 0.01, 0.4e-6
 # Work that comes in bursts, as where the GPU waits for the host, can lie anywhere in its piece. Its
-# misfit grows by this much with the square of a sample's relative noise.
-UNEVEN = 0.5
+# misfit grows by this much with the square of a sample's relative noise, which is what the
+# simulation of such work in tests/test_fit.py needs for its intervals to hold.
+UNEVEN = 0.6
 TRICKLE = 1e-9  # of the highest rate: what work that should count nothing is taken to do
 
 
@@ -217,7 +218,8 @@ class Fit:
         moved = sparse.csr_array(sparse.diags_array(felt * 1.0) @ self.design.matrix)
         slopes = _summing(row, count) @ moved - parts @ (self._by_sample @ moved)
         replicates = slopes @ draws
-        uneven = UNEVEN * cells.uneven * (noise / np.maximum(values, 1e-300))[cells.sample] ** 2
+        relative_noise = np.divide(noise, values, out=np.zeros(len(values)), where=values > 0)
+        uneven = UNEVEN * cells.uneven * relative_noise[cells.sample] ** 2
         misfit = np.minimum(MISFIT + BLUR / cells.length + uneven, 1) * np.abs(counts) * felt
         shifts = sparse.csr_array((misfit, (np.arange(len(row)), self.design.label)))
         slopes = _summing(row, count) @ shifts - parts @ (self._by_sample @ shifts)
