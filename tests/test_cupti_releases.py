@@ -53,7 +53,8 @@ def names(release, chip):
 @RELEASES
 def test_every_group_resolves_or_is_refused_for_a_true_reason(release):
     groups = [read_group(path) for path in [*sorted(installed.GROUPS.glob("*.*")), PEAKS]]
-    assert len(listed := chips(cupti(release))) >= 18
+    listed = chips(cupti(release))
+    assert len(listed) >= 18
     for chip in listed:
         fits = isolated(fit_each, cupti(release), chip, groups)
         refused = {g.name for g, fit in zip(groups, fits, strict=True) if not isinstance(fit, Fit)}

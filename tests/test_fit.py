@@ -92,7 +92,7 @@ def sampled(starts, ends, counts):
 
 
 def simulated_loop(layout, time_follows, random, calls=7000):
-    """Two regions take turns, with gaps. The first has calls that differ, of up to 300 us. 2 s in all."""
+    """Two regions take turns for 2 s, with gaps. The first one's calls differ, up to 300 us."""
     own, labels = sizes(layout, calls, random), np.tile([0, 1], calls)
     counts = np.column_stack([own, random.uniform(0.5, 1.5, calls)]).ravel()
     seconds = np.where((labels == 0) & time_follows, counts, 1) * np.where(labels, 100e-6, 300e-6)

@@ -1,4 +1,4 @@
-"""Work that the library does not see would count as none, so every call that queues any has a role."""
+"""Work that the library does not see counts as none, so each call that queues any has a role."""
 
 import ctypes
 import re

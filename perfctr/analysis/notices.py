@@ -186,7 +186,8 @@ def failed_early(program: str, status: int) -> str:
 
 
 def no_cuda(program: str) -> str:
-    return f"{program} did not start CUDA on this node, so there is only its wall time. {LOST_ENVIRONMENT}"
+    only = "so there is only its wall time"
+    return f"{program} did not start CUDA on this node, {only}. {LOST_ENVIRONMENT}"
 
 
 def unmatched_patterns(patterns: list[str], names: Collection[str]) -> Iterator[str]:

@@ -67,7 +67,7 @@ class Group:
     unsupported: str | None = None
     origin: str = ""
     source: str = ""
-    # For an event with several names, all of them under the first. The first that a chip has is used.
+    # An event's several names, under the first of them. The first that a chip has is used.
     spellings: dict[str, list[str]] = field(default_factory=dict)
 
     @property
