@@ -15,11 +15,11 @@ from pathlib import Path
 import numpy as np
 
 import perfctr
-from perfctr.analysis import journal as j
-from perfctr.analysis.response import H100
+from perfctr.analysis.energy.response import H100
 from perfctr.groups.library import find_group
 from perfctr.nvidia.driver import uuid_text
-from perfctr.run.folder import MANIFEST, POWER, Manifest
+from perfctr.recording import journal as j
+from perfctr.recording.folder import MANIFEST, POWER, Manifest
 
 CALLS, SECONDS, IDLE = 1_000_000, 3600, 120
 WATTS = {"forward": 600, "backward": 450, "optimizer": 300}

@@ -1,78 +1,64 @@
 """CUPTI's range profiler with none of our C library, to tell its costs from ours."""
 
 import ctypes
-from ctypes import c_int, c_size_t, c_uint16, c_void_p
 from typing import Any
 
-from perfctr.nvidia.cupti import Cupti
-from perfctr.nvidia.params import address, call, text, texts
+from _perfctr import vendor
 
-RANGES, USER_RANGE, USER_REPLAY = 16, 2, 3
+from perfctr.nvidia.calls import call, texts
+from perfctr.nvidia.cupti import Cupti
+
+RANGES = 16
 
 
 class Profiler:
-    def __init__(self, cupti: Cupti, host: c_void_p, passes: list[list[str]]) -> None:
-        self.library, self.host = cupti.library, host
-        self.names = [name for batch in passes for name in batch]
+    def __init__(self, cupti: Cupti, host: int, passes: list[list[str]]) -> None:
+        self.library, self.host, self.handle = cupti.library, host, 0
+        self.names = texts([name for batch in passes for name in batch])
         self.config = cupti.configure(host, *passes)
 
     def call(self, function: str, **fields: Any) -> Any:
-        return call(self.library, f"cuptiRangeProfiler{function}", profiler=self.handle, **fields)
+        fields["pRangeProfilerObject"] = self.handle
+        return call(self.library, f"cuptiRangeProfiler{function}", **fields)
 
-    def enable(self, context: c_void_p) -> None:
-        made = call(self.library, "cuptiRangeProfilerEnable", context=context, profiler=c_void_p)
-        self.handle = c_void_p(made.profiler)
+    def enable(self, context: ctypes.c_void_p) -> None:
+        self.handle = self.call("Enable", ctx=context).pRangeProfilerObject
         size = self.call(
             "GetCounterDataSize",
-            names=texts(self.names),
-            count=c_size_t(len(self.names)),
-            ranges=c_size_t(RANGES),
-            nodes=c_int(RANGES),
-            size=c_size_t,
-        ).size
+            pMetricNames=self.names,
+            numMetrics=len(self.names),
+            maxNumOfRanges=RANGES,
+            maxNumRangeTreeNodes=RANGES,
+        ).counterDataSize
         self.data = ctypes.create_string_buffer(size)
-        self.image = {"size": c_size_t(size), "image": address(self.data)}
-        self.clear()
+        address = ctypes.addressof(self.data)
+        self.image = {"counterDataImageSize": size, "pCounterDataImage": address}
+        self.call("CounterDataImageInitialize", counterDataSize=size, pCounterData=address)
         self.call(
             "SetConfig",
-            config_size=c_size_t(len(self.config)),
-            config=address(self.config),
+            configSize=len(self.config),
+            pConfig=ctypes.addressof(self.config),
             **self.image,
-            range=c_int(USER_RANGE),
-            replay=c_int(USER_REPLAY),
-            ranges=c_size_t(RANGES),
-            levels=c_uint16(1),
-            lowest=c_uint16(1),
-            first_pass=c_size_t(0),
-            level=c_uint16(1),
+            range=vendor.CUPTI_UserRange,
+            replayMode=vendor.CUPTI_UserReplay,
+            maxRangesPerPass=RANGES,
+            numNestingLevels=1,
+            minNestingLevel=1,
+            targetNestingLevel=1,
         )
 
-    def clear(self) -> None:
-        self.call("CounterDataImageInitialize", **self.image)
-
-    def start(self) -> None:
+    def count_an_empty_range(self) -> None:
         self.call("Start")
-
-    def stop(self) -> None:
-        """Counts an empty range first, so that the pass has something to decode."""
-        self.call("PushRange", name=text("empty"))
-        self.call("PopRange")
-        self.call("Stop", next_pass=c_size_t, level=c_size_t, done=ctypes.c_uint8)
-        self.call("DecodeData", dropped=c_size_t)
-
-    def evaluate(self) -> None:
+        self.call("PushRange", pRangeName=b"empty")
+        for function in ("PopRange", "Stop", "DecodeData"):
+            self.call(function)
         values = (ctypes.c_double * len(self.names))()
         call(
             self.library,
             "cuptiProfilerHostEvaluateToGpuValues",
-            host=self.host,
-            image=address(self.data),
-            size=c_size_t(len(self.data)),
-            range=c_size_t(0),
-            names=texts(self.names),
-            count=c_size_t(len(self.names)),
-            values=address(values),
+            pHostObject=self.host,
+            **self.image,
+            ppMetricNames=self.names,
+            numMetrics=len(self.names),
+            pMetricValues=ctypes.addressof(values),
         )
-
-    def disable(self) -> None:
-        self.call("Disable")

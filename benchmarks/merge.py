@@ -10,12 +10,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from perfctr.analysis.ranks.sharing import presence
 from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.library import find_groups
 from perfctr.groups.model import BUILT_IN_NAMES
-from perfctr.ranks.sharing import presence
-from perfctr.result import GpuInfo, Region, Result
-from perfctr.value import estimated
+from perfctr.model.result import GpuInfo, Region, Result
+from perfctr.model.value import estimated
 
 RANKS, REGIONS, CALLS = 1000, 10, 100
 

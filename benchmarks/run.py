@@ -18,7 +18,7 @@ from typing import Any
 
 import perfctr
 from perfctr.groups.library import find_groups
-from perfctr.run.plan import Request, make_plan
+from perfctr.launch.plan import Request, make_plan
 
 HERE = Path(__file__).resolve().parent
 PERFCTR = [sys.executable, "-m", "perfctr"]

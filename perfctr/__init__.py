@@ -18,24 +18,24 @@ __all__ = [
 
 TYPE_CHECKING = False  # a measured program imports this module, so not even `typing` is loaded
 if TYPE_CHECKING:
-    from perfctr.comparison.changes import compare
-    from perfctr.errors import PerfctrError
-    from perfctr.inprocess import measure
-    from perfctr.ranks.merge import merge
-    from perfctr.result import Region, Result, load
-    from perfctr.roofline.predict import predict
-    from perfctr.value import Value
+    from perfctr.insight.comparison.changes import compare
+    from perfctr.insight.merge import merge
+    from perfctr.insight.roofline.predict import predict
+    from perfctr.launch.inprocess import measure
+    from perfctr.model.errors import PerfctrError
+    from perfctr.model.result import Region, Result, load
+    from perfctr.model.value import Value
 
 _HOMES = {
-    "PerfctrError": "errors",
-    "Region": "result",
-    "Result": "result",
-    "Value": "value",
-    "compare": "comparison.changes",
-    "load": "result",
-    "measure": "inprocess",
-    "merge": "ranks.merge",
-    "predict": "roofline.predict",
+    "PerfctrError": "model.errors",
+    "Region": "model.result",
+    "Result": "model.result",
+    "Value": "model.value",
+    "compare": "insight.comparison.changes",
+    "load": "model.result",
+    "measure": "launch.inprocess",
+    "merge": "insight.merge",
+    "predict": "insight.roofline.predict",
 }
 
 

@@ -10,10 +10,10 @@ from pytest import approx
 from support import TESTS, covers
 
 import perfctr
+from perfctr.insight.roofline.profile import Profile, find_profile, shipped
+from perfctr.insight.roofline.verdict import judge
+from perfctr.model.value import exact, unavailable
 from perfctr.report.verdicts import sentence
-from perfctr.roofline.profile import Profile, find_profile, shipped
-from perfctr.roofline.verdict import judge
-from perfctr.value import exact, unavailable
 
 RECORDED = {name: TESTS / f"data/workloads/{name.lower()}.json" for name in ("H100", "H200")}
 OUTER = {"streaming", "irregular"}

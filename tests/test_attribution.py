@@ -7,10 +7,10 @@ import pytest
 from pytest import approx
 from support import TESTS, covers
 
-from perfctr.analysis.power import Power
-from perfctr.analysis.readings import CardLog
-from perfctr.analysis.response import H100, Response
-from perfctr.intervals import union
+from perfctr.analysis.energy.power import Power
+from perfctr.analysis.energy.response import H100, Response
+from perfctr.model.intervals import union
+from perfctr.recording.sensors import CardLog
 
 STEADY_WATTS = {"stream": 548, "fma": 311}
 TRACE = json.loads((TESTS / "data/h100-power-trace.json").read_text())

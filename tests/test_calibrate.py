@@ -8,7 +8,7 @@ import pytest
 from pytest import approx
 
 from perfctr.calibration import kernels
-from perfctr.roofline.profile import read_profile
+from perfctr.insight.roofline.profile import read_profile
 
 
 def test_rates_are_work_over_time_and_the_profile_opens(fake):

@@ -8,8 +8,8 @@ import pytest
 from pytest import approx
 
 import perfctr
-from perfctr.result import Region, Result
-from perfctr.value import Value, unavailable
+from perfctr.model.result import Region, Result
+from perfctr.model.value import Value, unavailable
 
 
 def result(seconds=1.0, flops=100, scatter=0, error=None, name="solve", gpu=0):

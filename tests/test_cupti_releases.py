@@ -13,15 +13,15 @@ from support import ROOT, Cli
 
 from perfctr import installed
 from perfctr.calibration.benchmarks import PEAKS
-from perfctr.errors import CannotMeasure
 from perfctr.groups.counters import base_name
 from perfctr.groups.library import find_groups, read_group
+from perfctr.model.errors import CannotMeasure
+from perfctr.model.value import exact
 from perfctr.nvidia.catalog import Catalog, Fit, fit_each
 from perfctr.nvidia.cupti import Cupti
 from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import Libraries, Search
 from perfctr.nvidia.nvperf import NvPerf
-from perfctr.value import exact
 
 WITH_HOST_API = ["12.6", "12.8", "12.9", "13.0", "13.1"]
 RELEASES = pytest.mark.parametrize("release", [*WITH_HOST_API, "13.5"])

@@ -6,7 +6,7 @@ import pytest
 
 from perfctr.diagnose.causes import Evidence, find_causes
 from perfctr.diagnose.facts import find_holders, gather
-from perfctr.errors import UsageError
+from perfctr.model.errors import UsageError
 from perfctr.nvidia import libraries
 from perfctr.nvidia.catalog import Survey
 from perfctr.nvidia.driver import Gpu

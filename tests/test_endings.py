@@ -12,7 +12,7 @@ from support import PERFCTR, TESTS, compile_program
 
 import perfctr
 from perfctr.analysis.build import build_result
-from perfctr.run.folder import RunFolder
+from perfctr.recording.folder import RunFolder
 
 KILLS = 200
 WORK = """

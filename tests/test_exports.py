@@ -12,9 +12,9 @@ from pytest import approx
 from support import TESTS
 
 import perfctr
-from perfctr.analysis import journal as j
-from perfctr.analysis.activity import CallTimes, Stretches
-from perfctr.analysis.calls import Calls
+from perfctr.analysis.regions.activity import CallTimes, Stretches
+from perfctr.analysis.regions.calls import Calls
+from perfctr.recording import journal as j
 
 RECORDED = TESTS / "data/workloads/h100.json"
 

@@ -8,14 +8,14 @@ from fakes.build import nvidia_wheel
 from pytest import approx
 from support import Cli
 
-from perfctr.errors import UsageError
 from perfctr.groups.formula import Formula
 from perfctr.groups.library import find_groups, read_group
+from perfctr.model.errors import UsageError
+from perfctr.model.value import estimated, exact, unavailable
 from perfctr.nvidia import catalog
 from perfctr.nvidia.catalog import Catalog, Fit, fit_each
 from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import Libraries, Search
-from perfctr.value import estimated, exact, unavailable
 
 READS = """\
 name: READS

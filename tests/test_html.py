@@ -9,8 +9,8 @@ import pytest
 from support import TESTS
 
 import perfctr
+from perfctr.model.result import Result
 from perfctr.report import files
-from perfctr.result import Result
 
 HOSTILE = '</script></title><img src=x onerror="document.title=1">$\\frac{$ {{7*7}} \x1b[31m\ud800'
 

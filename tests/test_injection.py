@@ -20,7 +20,7 @@ PROGRAM = """
 """
 TRUTH = {"dp_flops": 120, "dram_read_bytes": 600}
 # What the C library calls, from its tables, and what the launcher does, from the fakes.
-TABLES = (ROOT / "csrc/vendor.h").read_text()
+TABLES = (ROOT / "csrc/cuda/vendor.h").read_text()
 LIBRARY = [
     *(f"cu{name}" for name in re.findall(r'X\((\w+), "', TABLES)),
     *(f"cupti{name}" for name in re.findall(r"X\((\w+)\)", TABLES.partition("CALLBACK_F")[2])),
@@ -73,7 +73,7 @@ def check(run, started_anyway):
 def test_each_call_fails(fake, call):
     """The first run fills the cache of checks, so that faults get as far as the program."""
     options = ["-g", "FLOPS_DP,MEM,ENERGY,UTIL", "--pauses", "-m", "-o", fake.output]
-    options += ["--counting=windows"] * bool(re.search("RangeProfiler|NumOfPasses|HostFunc", call))
+    options += ["--counting=windows"] * bool(re.search("Range|OfPasses|MetricProp|HostFunc", call))
     program, name = fake.script(PROGRAM), RENAMED.get(call, call)
     if call in LIBRARY:
         fake.run(*options, "true")

@@ -8,9 +8,9 @@ import pytest
 from support import PERFCTR, TESTS
 
 import perfctr
-from perfctr.errors import UsageError
 from perfctr.groups.library import find_groups, read_group, unknown_joint_names
-from perfctr.roofline.profile import read_profile
+from perfctr.insight.roofline.profile import read_profile
+from perfctr.model.errors import UsageError
 
 PROFILE = "name: Mine\nsource: measured\ndram_bandwidth: 2.5e12\nlaunch_time: 1e-6\n"
 AS_JSON = json.dumps(
@@ -76,7 +76,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [*a{n - 1}, *a{n - 1}]\n" for 
         ("- " * 100_000, "nests deeper than 20"),
         (BOMB, "aliases written out"),
         ("a: &a " + "x" * 500_000 + "\nb: [" + "*a," * 100 + "]", "aliases written out"),
-        ("name: &a [*a]\ndram_bandwidth: 1e12", "must be text|unknown key"),
+        ("name: &a [*a]\ndram_bandwidth: 1e12", "inside what it stands for"),
     ],
     ids=["size", "brackets", "blocks", "aliases", "long aliases", "cycle"],
 )

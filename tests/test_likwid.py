@@ -8,9 +8,9 @@ from fakes.build import nvidia_wheel
 from support import TESTS, compile_program
 
 from perfctr import installed
-from perfctr.errors import UsageError
 from perfctr.groups.library import read_group
 from perfctr.groups.likwid import counter_of
+from perfctr.model.errors import UsageError
 from perfctr.nvidia.catalog import list_counters
 from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import Libraries, Search

@@ -15,15 +15,15 @@ from support import ROOT, TESTS
 
 import perfctr
 from perfctr import marker
-from perfctr.analysis import journal as j
 from perfctr.analysis.build import build_result
-from perfctr.errors import PerfctrError
 from perfctr.groups.formula import Formula
 from perfctr.groups.library import read_group
+from perfctr.insight.roofline.profile import read_profile
+from perfctr.model.errors import PerfctrError
+from perfctr.model.value import estimated, exact, unavailable
+from perfctr.recording import journal as j
+from perfctr.recording.folder import RunFolder
 from perfctr.report import files
-from perfctr.roofline.profile import read_profile
-from perfctr.run.folder import RunFolder
-from perfctr.value import estimated, exact, unavailable
 
 seeded = settings(
     derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

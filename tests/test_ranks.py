@@ -9,13 +9,13 @@ from pytest import approx
 from support import PERFCTR, TESTS, compile_program, covers, mpirun
 
 import perfctr
+from perfctr.analysis.ranks.sharing import presence
 from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.library import find_groups
 from perfctr.groups.model import BUILT_IN_NAMES
-from perfctr.ranks.sharing import presence
-from perfctr.result import GpuInfo, GroupInfo, Region, Result
-from perfctr.run.ranks import find_rank
-from perfctr.value import Value, exact, unavailable
+from perfctr.model.result import GpuInfo, GroupInfo, Region, Result
+from perfctr.model.value import Value, exact, unavailable
+from perfctr.recording.ranks import find_rank
 
 
 @pytest.fixture(scope="module")

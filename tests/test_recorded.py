@@ -11,9 +11,9 @@ from support import ROOT, TESTS, covers
 import perfctr
 from perfctr.analysis.build import build_result
 from perfctr.groups.library import read_group
+from perfctr.insight.roofline.profile import FIGURES, read_profile
+from perfctr.recording.folder import RunFolder
 from perfctr.report import files
-from perfctr.roofline.profile import FIGURES, read_profile
-from perfctr.run.folder import RunFolder
 
 N = 2**27
 RUNS = TESTS / "data/h100-runs"

@@ -6,9 +6,9 @@ import json
 import pytest
 
 import perfctr
+from perfctr.model.value import estimated, exact
 from perfctr.report.files import render
 from perfctr.report.text import amount, quality
-from perfctr.value import estimated, exact
 
 LEAST = {
     "format": 1,
@@ -58,8 +58,8 @@ def test_a_wrong_key_suggests_the_right_one(stored):
         ('"format": 1', '"format": 2', "Upgrade perfctr"),
         ('"format"', '"other"', "not a perfctr result"),
         ("}}}]}", "", "not JSON"),
-        ('"calls": 10', '"calls": "10"', "'calls' cannot be"),
-        ("5.2", "NaN", "'value' cannot be"),
+        ('"calls": 10', '"calls": "10"', r"got .str.*calls"),
+        ("5.2", "NaN", r"Expected .float.*value"),
         ("null", "0", "cannot have the quality"),
         ('"name": "triad", ', "", "name"),
     ],

@@ -20,7 +20,7 @@ QUEUES_WORK = re.compile("cu(Memcpy|Memset|Launch(?!HostFunc)|GraphLaunch)")
 @pytest.fixture(scope="module")
 def role_of(tmp_path_factory):
     library = tmp_path_factory.mktemp("roles") / "roles.so"
-    subprocess.check_call(["cc", "-shared", "-fPIC", ROOT / "csrc/roles.c", "-o", library])
+    subprocess.check_call(["cc", "-shared", "-fPIC", ROOT / "csrc/cuda/roles.c", "-o", library])
     return lambda name: ctypes.CDLL(library).role_of(name.encode())
 
 

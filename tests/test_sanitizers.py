@@ -15,7 +15,8 @@ def build(request, tmp_path_factory, fakes):
     """Gives the command of a test program that is linked to a library built with the sanitizer."""
     folder = tmp_path_factory.mktemp("sanitized")
     flags = ["-g", "-O1", f"-fsanitize={request.param}", "-fno-sanitize-recover=all", "-pthread"]
-    flags += ["-D_GNU_SOURCE", f"-I{ROOT}/csrc/include", f"-Wl,-rpath,{folder}:{fakes}"]
+    flags += ["-D_GNU_SOURCE", f"-I{ROOT}/csrc", f"-I{ROOT}/csrc/include"]
+    flags += [f"-Wl,-rpath,{folder}:{fakes}"]
     library, sources = folder / "libperfctr.so", sorted(ROOT.glob("csrc/**/*.c"))
     headers = ["-isystem", nvidia_wheel() / "include", "-isystem", ROOT / "csrc/shim"]
     shared = ["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-soname,libperfctr.so"]

@@ -14,10 +14,10 @@ from support import PERFCTR, ROOT, TESTS, compile_program
 
 import perfctr
 from perfctr import installed
-from perfctr.result import Region, Result
-from perfctr.roofline.profile import read_profile, shipped
-from perfctr.run.ranks import find_rank
-from perfctr.value import exact
+from perfctr.insight.roofline.profile import read_profile, shipped
+from perfctr.model.result import Region, Result
+from perfctr.model.value import exact
+from perfctr.recording.ranks import find_rank
 
 WORK = """
     gpu.use()

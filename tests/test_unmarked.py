@@ -3,7 +3,7 @@
 import pytest
 from pytest import approx
 
-from perfctr.analysis.symbols import readable
+from perfctr.analysis.kernels.symbols import readable
 
 LOOP = """
     gpu.use()
@@ -130,7 +130,9 @@ def test_a_kernel_is_listed_on_the_gpu_that_ran_it(fake):
 
 
 def test_past_the_limit_on_launches_only_the_total_goes_on(fake):
-    launcher = "import perfctr.run.plan as p, perfctr.cli.main as m; p.MOST_LAUNCHES = 6; m.run()"
+    launcher = (
+        "import perfctr.launch.plan as p, perfctr.cli.main as m; p.MOST_LAUNCHES = 6; m.run()"
+    )
     fake.launcher = ["-c", launcher]
     run = fake.python("-g MEM --replay", LOOP, marked=False)
     assert (run["light"].calls, run["total"]["dram_read_bytes"].value) == (2, 22200)
@@ -206,7 +208,7 @@ def test_a_reset_drops_the_warm_up_and_the_rest_is_sampled_anew(fake):
         with region("open"):
             marker.reset("open")
     """
-    run = fake.python("-g FLOPS_DP --overhead 0", code)
+    run = fake.python("-g FLOPS_DP --counting windows --overhead 0", code)
     assert (run["work"].calls, run["work"]["dp_flops"].value) == (10, 20)
     assert "'open': a reset came while it was open" in run.stderr
 

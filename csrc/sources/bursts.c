@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "../plan.h"
-#include "../util.h"
+#include "base/plan.h"
+#include "base/util.h"
 #include "trace.h"
 
 /* A burst spans several samples even of 10 us kernels. A graph launch is a burst by itself. */
@@ -50,10 +50,10 @@ static void draw(struct bursts *b, const struct track *track, bool certain) {
     b->on = certain || is_due(b, odds);
     b->certain = certain;
     b->left = fmin(fmax(b->launches / EARLY_BURSTS, SHORTEST_BURST), BURST_LAUNCHES);
-    struct record record = {.kind = RECORD_BURST, .gpu = track->gpu, .id = b->number += b->on};
-    memcpy(&record.c, &odds, sizeof odds);
+    b->number += b->on;
     if (b->on)
-        journal_write(record);
+        journal_write(&(struct burst_record){
+            .kind = RECORD_BURST, .gpu = track->gpu, .burst = b->number, .odds = odds});
 }
 
 /* Only the trace tells which kernels a graph has. */

@@ -2,7 +2,7 @@
  * Under the session lock. */
 #pragma once
 
-#include "../track.h"
+#include "cuda/track.h"
 #include "draws.h"
 #include "kernels.h"
 

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "../journal.h"
-#include "../plan.h"
-#include "../util.h"
+#include "base/plan.h"
+#include "base/util.h"
+#include "journal/journal.h"
 
 /* Past maxRangesPerPass CUPTI drops windows silently or crashes, so we count them ourselves. */
 enum { MAX_WINDOWS = 128, MIN_WINDOWS = 16, MAX_COUNTERS = 1024 };
@@ -49,7 +49,7 @@ static bool choose_counters(struct counters *c, const char *chip) {
         return check(c, CUPTI_ERROR_INVALID_CHIP_NAME, chip);
     if (!allocated(c, c->text = strdup(list)))
         return false;
-    journal_write_text((struct record){.kind = RECORD_COUNTERS, .gpu = c->gpu}, list);
+    journal_write_text((struct heading_record){.kind = RECORD_COUNTERS, .gpu = c->gpu}, list);
     return true;
 }
 
@@ -167,14 +167,14 @@ static bool journal_window(struct counters *c, size_t index) {
     if (!CALL(RangeProfilerCounterDataGetRangeInfo, info) ||
         !CALL(ProfilerHostEvaluateToGpuValues, evaluate))
         return false;
-    struct record record = {
-        .kind = RECORD_VALUE, .gpu = c->gpu, .id = strtoul(info->rangeName, NULL, 10)};
+    struct value_record record = {
+        .kind = RECORD_VALUE, .gpu = c->gpu, .launch = strtoul(info->rangeName, NULL, 10)};
     for (size_t i = 0; i < c->count; i++) {
         if (!isfinite(c->values[i]))
             continue;
-        record.flags = i;
-        memcpy(&record.b, &c->values[i], sizeof record.b);
-        journal_write(record);
+        record.counter = i;
+        record.value = c->values[i];
+        journal_write(&record);
     }
     return true;
 }

@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-#include "../vendor.h"
+#include "cuda/vendor.h"
 
 enum { MAX_PASSES = 64 };
 

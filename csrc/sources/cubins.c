@@ -9,16 +9,21 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "../journal.h"
-#include "../plan.h"
-#include "../table.h"
-#include "../util.h"
+#include "base/plan.h"
+#include "base/table.h"
+#include "base/util.h"
+#include "journal/journal.h"
 
 /* Since Volta, an instruction has 16 bytes, and the low 9 bits say which operation it is. */
 enum { INSTRUCTION_SIZE = 16, OPCODES = 512 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table hashes; /* of the modules that are saved */
+
+static _Thread_local struct {
+    struct kernel *kernel;
+    const char *symbol;
+} awaited;
 
 /* The file appears whole or not at all. Writing past RLIMIT_FSIZE would raise a signal. */
 static void write_file(uint64_t hash, const char *cubin, size_t size) {
@@ -77,8 +82,15 @@ static void classify(struct kernel *kernel, const unsigned char *code, size_t si
     kernel->has_flops = has_any(present, "flop_opcode");
 }
 
-void cubins_save(struct kernel *kernel, const char *symbol, uint32_t module, const char *cubin,
-                 size_t size) {
+void cubins_await(struct kernel *kernel, const char *symbol) {
+    awaited.kernel = kernel;
+    awaited.symbol = symbol;
+}
+
+void cubins_save_awaited(uint32_t module, const char *cubin, size_t size) {
+    struct kernel *const kernel = awaited.kernel;
+    if (!kernel)
+        return;
     pthread_mutex_lock(&lock);
     uint64_t *saved = table_get(&hashes, mix(module, size), sizeof *saved);
     if (saved && !*saved)
@@ -86,15 +98,15 @@ void cubins_save(struct kernel *kernel, const char *symbol, uint32_t module, con
     const uint64_t hash = saved ? *saved : 0;
     pthread_mutex_unlock(&lock);
 
-    const Elf64_Shdr code = symbol ? code_of(symbol, cubin, size) : (Elf64_Shdr){0};
+    const Elf64_Shdr code = awaited.symbol ? code_of(awaited.symbol, cubin, size) : (Elf64_Shdr){0};
     if (code.sh_size) {
         classify(kernel, (const unsigned char *)cubin + code.sh_offset, code.sh_size);
         kernel->cubin = hash;
-        journal_write((struct record){.kind = RECORD_CUBIN,
-                                      .id = kernel->symbol,
-                                      .a = code.sh_offset,
-                                      .b = hash,
-                                      .c = code.sh_size});
+        journal_write(&(struct cubin_record){.kind = RECORD_CUBIN,
+                                             .symbol = kernel->symbol,
+                                             .offset = code.sh_offset,
+                                             .hash = hash,
+                                             .size = code.sh_size});
     }
     kernel->loaded_at = now_ns();
 }

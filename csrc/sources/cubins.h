@@ -5,10 +5,13 @@
 
 #include "kernels.h"
 
+/* Has the cubins saved that this thread's launch uses. `symbol` is the kernel's, or NULL for a
+ * graph. With no `kernel`, none are saved. */
+void cubins_await(struct kernel *kernel, const char *symbol);
+
 /* CUPTI shows a module from inside a launch that uses it. This runs outside the session lock, as
- * the driver may be holding its own. `symbol` is the launched kernel's, or NULL for a graph. */
-void cubins_save(struct kernel *kernel, const char *symbol, uint32_t module, const char *cubin,
-                 size_t size);
+ * the driver may be holding its own. */
+void cubins_save_awaited(uint32_t module, const char *cubin, size_t size);
 
 void cubins_clear(void);
 void cubins_forget(void);

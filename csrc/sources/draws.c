@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "../util.h"
+#include "base/util.h"
 
 /* First samples are outside the budget, up to this much in all. */
 #define FIRST_SAMPLES_LIMIT (3 * SECOND)

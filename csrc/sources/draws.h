@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "../table.h"
+#include "base/table.h"
 
 struct stratum {
     uint64_t launches;

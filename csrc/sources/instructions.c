@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "../journal.h"
+#include "journal/journal.h"
 #include "symbols.h"
 
 static const char *const metrics[] = {"smsp__sass_inst_executed",
@@ -64,13 +64,14 @@ static void journal_counts(const struct instructions *c, const CUpti_SassMetrics
             continue;
         if (data->functionName != name)
             symbol = symbols_number(name = data->functionName);
-        journal_write((struct record){.kind = RECORD_INSTRUCTION,
-                                      .gpu = c->gpu,
-                                      .flags = counted->metricId == c->thread_metric,
-                                      .id = symbol,
-                                      .a = launch,
-                                      .b = data->pcOffset,
-                                      .c = counted->value});
+        journal_write(
+            &(struct instruction_record){.kind = RECORD_INSTRUCTION,
+                                         .gpu = c->gpu,
+                                         .by_thread = counted->metricId == c->thread_metric,
+                                         .symbol = symbol,
+                                         .launch = launch,
+                                         .offset = data->pcOffset,
+                                         .count = counted->value});
     }
 }
 

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#include "../vendor.h"
+#include "cuda/vendor.h"
 
 struct instructions {
     int gpu;

@@ -1,9 +1,9 @@
 #include "kernels.h"
 
-#include "../journal.h"
-#include "../plan.h"
-#include "../table.h"
-#include "../util.h"
+#include "base/plan.h"
+#include "base/table.h"
+#include "base/util.h"
+#include "journal/journal.h"
 #include "symbols.h"
 
 static struct table kernels;

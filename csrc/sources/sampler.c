@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "../plan.h"
-#include "../util.h"
+#include "base/plan.h"
+#include "base/util.h"
 
 /* Its start takes 0.9 s, and has taken 2.6 s on a cold machine. */
-#define PATIENCE (20 * SECOND)
+#define TIMEOUT (20 * SECOND)
 
 typedef char Path[PATH_MAX + 64];
 
@@ -30,7 +30,7 @@ void sampler_request(const char *uuid) {
 }
 
 bool sampler_await(const char *uuid) {
-    for (const int64_t deadline = now_ns() + PATIENCE; now_ns() < deadline; sleep_ns(MILLISECOND)) {
+    for (const int64_t deadline = now_ns() + TIMEOUT; now_ns() < deadline; sleep_ns(MILLISECOND)) {
         if (exists(uuid, "ready"))
             return true;
         if (exists(uuid, "failed") || exists("all", "failed") || !exists(uuid, "wanted"))

@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
-#include "../journal.h"
-#include "../table.h"
-#include "../util.h"
+#include "base/table.h"
+#include "base/util.h"
+#include "journal/journal.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table numbers;
@@ -15,7 +15,8 @@ uint32_t symbols_number(const char *symbol) {
     uint32_t *number = table_get(&numbers, key, sizeof *number);
     if (number && !*number) {
         *number = numbers.count;
-        journal_write_text((struct record){.kind = RECORD_SYMBOL, .id = *number}, symbol);
+        journal_write_text((struct heading_record){.kind = RECORD_SYMBOL, .number = *number},
+                           symbol);
     }
     const uint32_t found = number ? *number : 0;
     pthread_mutex_unlock(&lock);

@@ -3,12 +3,12 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-#include "../journal.h"
-#include "../regions.h"
-#include "../rivals.h"
-#include "../session.h"
-#include "../util.h"
-#include "../vendor.h"
+#include "base/util.h"
+#include "core/regions.h"
+#include "core/session.h"
+#include "cuda/torch_profiler.h"
+#include "cuda/vendor.h"
+#include "journal/journal.h"
 #include "symbols.h"
 
 /* CUPTI hands a buffer over once all its kernels have ended, so a small one comes sooner. */
@@ -20,7 +20,7 @@ static struct origin {
     _Atomic uint32_t correlation;
     _Atomic uint16_t burst;
     _Atomic uint8_t gpu;
-    _Atomic uint64_t visit;
+    _Atomic uint64_t segment;
 } origins[REMEMBERED];
 
 static struct {
@@ -43,13 +43,13 @@ static void journal_kernel(const CUpti_ActivityKernel9 *kernel, int64_t unix_off
     const struct origin *origin = &origins[kernel->correlationId % REMEMBERED];
     if (origin->correlation != kernel->correlationId || !kernel->start || !kernel->name)
         return;
-    journal_write((struct record){.kind = RECORD_TRACED,
-                                  .gpu = origin->gpu,
-                                  .flags = origin->burst,
-                                  .id = symbols_number(kernel->name),
-                                  .a = origin->visit,
-                                  .b = kernel->start - unix_offset,
-                                  .c = kernel->end - unix_offset});
+    journal_write(&(struct traced_record){.kind = RECORD_TRACED,
+                                          .gpu = origin->gpu,
+                                          .burst = origin->burst,
+                                          .symbol = symbols_number(kernel->name),
+                                          .segment = origin->segment,
+                                          .start = kernel->start - unix_offset,
+                                          .end = kernel->end - unix_offset});
 }
 
 static void CUPTIAPI read_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
@@ -69,7 +69,7 @@ static void *keep_flushing(void *unused) {
     driver.ThreadExchangeStreamCaptureMode(&(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_RELAXED});
     for (int64_t due = now_ns() + FLUSH_PERIOD; accepting; sleep_ns(5 * MILLISECOND)) {
         pthread_mutex_lock(&flush_lock);
-        if (now_ns() > due && !state.held && !rivals_seen()) {
+        if (now_ns() > due && !state.held && !torch_profiler_seen()) {
             cupti.ActivityFlushAll(0);
             due = now_ns() + FLUSH_PERIOD;
         }
@@ -100,7 +100,7 @@ static bool start(void) {
 
 /* torch.profiler takes CUPTI's buffers over for good. */
 static void update(void) {
-    const bool on = state.wanted && !state.held && !state.failed && !rivals_seen();
+    const bool on = state.wanted && !state.held && !state.failed && !torch_profiler_seen();
     if (on && !state.running)
         state.running = start();
     else if (!on && state.running)
@@ -132,12 +132,12 @@ void trace_launch(uint32_t correlation, int gpu, uint16_t burst) {
     struct origin *origin = &origins[correlation % REMEMBERED];
     origin->gpu = gpu;
     origin->burst = burst;
-    origin->visit = regions.marks;
+    origin->segment = regions.marks;
     origin->correlation = correlation;
 }
 
 void trace_finish(bool idle) {
-    if (state.registered && idle && !rivals_seen())
+    if (state.registered && idle && !torch_profiler_seen())
         cupti.ActivityFlushAll(state.wanted ? 0 : CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
     if (state.wanted) /* by another GPU */
         return;

@@ -1,16 +1,16 @@
 #include "window.h"
 
-#include "../hooks.h"
-#include "../plan.h"
-#include "../regions.h"
-#include "../session.h"
-#include "../util.h"
+#include "base/plan.h"
+#include "base/util.h"
+#include "core/regions.h"
+#include "core/session.h"
+#include "cuda/callbacks.h"
 #include "trace.h"
 
 /* How long the GPU may make no progress. --replay is there to count everything. */
-#define PATIENCE (plan.everything ? 60 * SECOND : SECOND)
-#define PEER_PATIENCE SECOND
-#define GLANCE MILLISECOND
+#define TIMEOUT (plan.everything ? 60 * SECOND : SECOND)
+#define PEER_TIMEOUT SECOND
+#define BRIEF_WAIT MILLISECOND
 enum { MOST_MISSES = 7 };
 
 /* Shorter host work is a launch's own cost. After that many launches the queue is full again. */
@@ -21,31 +21,31 @@ int window_pass(const struct window *w) {
     return w->counters ? counters_pass(w->counters) : 0;
 }
 
-static void journal_held(const struct track *track, int64_t length, enum held why) {
-    journal_write((struct record){.kind = RECORD_HELD,
-                                  .gpu = track->gpu,
-                                  .flags = why,
-                                  .a = regions.marks,
-                                  .b = length,
-                                  .c = now_ns()});
+static void journal_delay(const struct track *track, int64_t length, enum delay_cause why) {
+    journal_write(&(struct delay_record){.kind = RECORD_DELAY,
+                                         .gpu = track->gpu,
+                                         .cause = why,
+                                         .segment = regions.marks,
+                                         .duration = length,
+                                         .end = now_ns()});
 }
 
-void window_held_host(const struct track *track, int64_t began, enum held why) {
-    journal_held(track, now_ns() - began, why);
+void window_delayed_host(const struct track *track, int64_t began, enum delay_cause why) {
+    journal_delay(track, now_ns() - began, why);
 }
 
 /* After each wait in vain, the next ones are brief for twice as long. */
 static bool wait_for_gpu(struct window *w, struct track *track, bool firmly) {
     const bool patient = firmly || now_ns() >= w->patient_from;
-    const int64_t patience = !patient ? GLANCE : track->saw_peer ? PEER_PATIENCE : PATIENCE;
+    const int64_t timeout = !patient ? BRIEF_WAIT : track->saw_peer ? PEER_TIMEOUT : TIMEOUT;
     const int64_t began = now_ns();
-    const bool idle = clock_reaches(track->clock, clock_ticks(track->clock), patience);
+    const bool idle = clock_reaches(track->clock, clock_ticks(track->clock), timeout);
     w->failed |= !clock_last_event(track->clock);
     w->lead += now_ns() - began;
     w->launches_since = 0;
-    window_held_host(track, began, track->flags & SPAN_PATCHED ? HELD_COUNTING : HELD_WAITING);
+    window_delayed_host(track, began, track->flags & SPAN_PATCHED ? DELAY_COUNTING : DELAY_WAITING);
     if (!idle && patient && !w->failed) {
-        journal_note(NOTE_WAIT_IN_VAIN, track->gpu, patience / MILLISECOND, "");
+        journal_note(NOTE_WAIT_IN_VAIN, track->gpu, timeout / MILLISECOND, "");
         w->misses += w->misses < MOST_MISSES;
         w->patient_from = now_ns() + (SECOND << w->misses);
     }
@@ -53,7 +53,7 @@ static bool wait_for_gpu(struct window *w, struct track *track, bool firmly) {
 }
 
 bool window_drain(struct window *w, struct track *track) {
-    hooks_await_launches();
+    callbacks_await_launches();
     track_cut(track, 0);
     return wait_for_gpu(w, track, false);
 }
@@ -100,7 +100,7 @@ bool window_open(struct window *w, struct track *track, int pass) {
     w->open = track->sampled ? begin_instructions(w, track) : push_range(w, track, pass);
     w->failed = !w->open;
     track_cut(track, SPAN_PAUSE);
-    window_held_host(track, began, HELD_COUNTING);
+    window_delayed_host(track, began, DELAY_COUNTING);
     if (!w->open)
         return false;
     const bool patched = track->sampled || counters_patching(w->counters) >> pass & 1;
@@ -131,7 +131,7 @@ static void end_counting(struct window *w, const struct track *track) {
 }
 
 bool window_close(struct window *w, struct track *track, bool firmly) {
-    hooks_await_launches();
+    callbacks_await_launches();
     track_cut(track, 0);
     if (!wait_for_gpu(w, track, firmly) && !firmly && !w->failed)
         return false;
@@ -141,7 +141,7 @@ bool window_close(struct window *w, struct track *track, bool firmly) {
     w->open = false;
     track->flags = 0;
     track_cut(track, SPAN_PAUSE);
-    window_held_host(track, done, HELD_COUNTING);
+    window_delayed_host(track, done, DELAY_COUNTING);
     return true;
 }
 
@@ -151,7 +151,7 @@ void window_save(struct window *w, struct track *track) {
     const int64_t began = now_ns();
     w->failed = !counters_stop(w->counters);
     track_cut(track, SPAN_PAUSE);
-    window_held_host(track, began, HELD_COUNTING);
+    window_delayed_host(track, began, DELAY_COUNTING);
 }
 
 /* The GPU would have covered the host's work with queued work, had its queue not been emptied. */
@@ -161,7 +161,7 @@ void window_host_arrives(struct window *w, const struct track *track, bool to_wa
     const int64_t gap = now_ns() - w->host_since;
     const int64_t lost = gap < SMALL_GAP ? 0 : gap < w->lead ? gap : w->lead;
     if (lost)
-        journal_held(track, lost, HELD_GPU);
+        journal_delay(track, lost, DELAY_GPU);
     w->lead = to_wait || ++w->launches_since > LAUNCHES_TO_REFILL ? 0 : w->lead - lost;
 }
 

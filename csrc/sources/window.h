@@ -5,8 +5,8 @@
  * the host. Then a window is not opened, or stays open until the GPU has caught up. */
 #pragma once
 
-#include "../track.h"
 #include "counters.h"
+#include "cuda/track.h"
 #include "instructions.h"
 
 struct window {
@@ -38,7 +38,7 @@ bool window_close(struct window *window, struct track *track, bool firmly);
 void window_save(struct window *window, struct track *track);
 
 /* Journals that perfctr has held the host up since `began`. */
-void window_held_host(const struct track *track, int64_t began, enum held why);
+void window_delayed_host(const struct track *track, int64_t began, enum delay_cause why);
 
 /* The host comes from its own work to a marker, a launch or a wait, and returns to it. */
 void window_host_arrives(struct window *window, const struct track *track, bool to_wait);

@@ -5,25 +5,26 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from perfctr.analysis import activity, joining
+from perfctr.analysis import joining
 from perfctr.analysis.counters.record import SamplerRecord
-from perfctr.analysis.energy import CardRegions
-from perfctr.analysis.journal import Note, Topic
+from perfctr.analysis.energy.cards import CardRegions
 from perfctr.analysis.process import Reading
-from perfctr.analysis.readings import CardLog, read_logs
+from perfctr.analysis.ranks.naming import missing_ranks
+from perfctr.analysis.ranks.statistics import statistics
+from perfctr.analysis.regions import activity
 from perfctr.analysis.review import is_partial, review
 from perfctr.analysis.runs import Key, read_runs
 from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.model import SENSOR_NAMES, Group, sensors_needed
 from perfctr.groups.parse import parse_group
+from perfctr.launch.process import shell_status
+from perfctr.model.result import PowerCurve, Region, Result
+from perfctr.model.value import Value, combine, exact, total, unavailable
 from perfctr.nvidia.failure import VendorError
-from perfctr.ranks.merge import missing_ranks
-from perfctr.ranks.statistics import statistics
-from perfctr.result import PowerCurve, Region, Result
-from perfctr.run.folder import POWER, RunFolder
-from perfctr.run.process import shell_status
-from perfctr.run.ranks import find_rank
-from perfctr.value import Value, combine, exact, total, unavailable
+from perfctr.recording.folder import POWER, RunFolder
+from perfctr.recording.journal import Note, Topic
+from perfctr.recording.ranks import find_rank
+from perfctr.recording.sensors import CardLog, read_logs
 
 PAUSED = "the pauses held the host up. Run without --pauses"
 STRETCHES, STRETCHES_OF_A_RANK = 20_000, 300  # a job has many results to merge

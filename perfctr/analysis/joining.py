@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from perfctr.analysis.process import Reading
 from perfctr.groups.counters import adds_up
-from perfctr.value import Value, combine, estimated, total, unavailable
+from perfctr.model.value import Value, combine, estimated, total, unavailable
 
 NOT_IN_RUN = "the region did not run in the --replay run that read this counter"
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from perfctr.intervals import Array
-from perfctr.value import Value
+from perfctr.model.intervals import Array
+from perfctr.model.value import Value
 
 MOST_UNKNOWN = 0.1  # the share of a region that may lack a measurement
 

@@ -7,12 +7,12 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from perfctr.analysis import measured as m
-from perfctr.analysis.calls import Calls
-from perfctr.analysis.journal import Journal, Note, Topic
-from perfctr.analysis.sensors import Sensors
-from perfctr.errors import suggestion
-from perfctr.ranks.sharing import SHARED
-from perfctr.run.selection import Selection, matches
+from perfctr.analysis.energy.sensors import Sensors
+from perfctr.analysis.ranks.sharing import SHARED
+from perfctr.analysis.regions.calls import Calls
+from perfctr.model.errors import suggestion
+from perfctr.recording.journal import Journal, Note, Topic
+from perfctr.recording.selection import Selection, matches
 
 FAILURES = {
     Topic.HOOKS_FAILED: "the GPU was not measured",

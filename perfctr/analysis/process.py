@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from perfctr.analysis.activity import CallTimes, Stretches
-from perfctr.analysis.calls import Calls, OpenSets, ranges, scramble
 from perfctr.analysis.counters.windows import WindowCounts
-from perfctr.analysis.journal import GpuLog, Journal, Note, Topic
 from perfctr.analysis.measured import PART_OF_A_GPU, Counts, Times
+from perfctr.analysis.regions.activity import CallTimes, Stretches
+from perfctr.analysis.regions.calls import Calls, OpenSets, ranges, scramble
 from perfctr.analysis.time.gpu import GpuTimes
 from perfctr.analysis.time.spans import Spans
 from perfctr.groups.counters import is_peak
-from perfctr.intervals import Array, union
-from perfctr.run.ranks import find_rank
-from perfctr.value import Value, combine, estimated, exact, leaving_out, unavailable
+from perfctr.model.intervals import Array, union
+from perfctr.model.value import Value, combine, estimated, exact, leaving_out, unavailable
+from perfctr.recording.journal import GpuLog, Journal, Note, Topic
+from perfctr.recording.ranks import find_rank
 
 NEVER_STOPPED = "the region was started and never stopped"
 NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"

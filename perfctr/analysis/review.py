@@ -4,9 +4,9 @@ import signal
 from collections.abc import Iterator
 
 from perfctr.analysis import joining, notices
-from perfctr.analysis.energy import CardRegions
+from perfctr.analysis.energy.cards import CardRegions
 from perfctr.analysis.runs import Runs
-from perfctr.run.folder import Manifest
+from perfctr.recording.folder import Manifest
 
 # A shell that runs the program reports these signals so.
 FATAL = {

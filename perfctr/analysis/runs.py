@@ -7,16 +7,16 @@ from functools import partial
 from typing import NamedTuple
 
 from perfctr.analysis import notices
-from perfctr.analysis.calls import Calls
 from perfctr.analysis.counters.record import SamplerRecord
-from perfctr.analysis.journal import Journal, Note, Topic, read_journal
+from perfctr.analysis.kernels.symbols import readable
 from perfctr.analysis.process import NO_CONTEXT, Reading, Task, read_regions
-from perfctr.analysis.symbols import readable
-from perfctr.result import GpuInfo
-from perfctr.run.folder import Manifest, RunFolder
-from perfctr.run.ranks import Rank, find_rank
-from perfctr.run.selection import WHOLE_RUN, matches
-from perfctr.value import exact, unavailable
+from perfctr.analysis.regions.calls import Calls
+from perfctr.model.result import GpuInfo
+from perfctr.model.value import exact, unavailable
+from perfctr.recording.folder import Manifest, RunFolder
+from perfctr.recording.journal import Journal, Note, Topic, read_journal
+from perfctr.recording.ranks import Rank, find_rank
+from perfctr.recording.selection import WHOLE_RUN, matches
 
 
 class Key(NamedTuple):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 
 # Student's t at 97.5%, against the reciprocal of the degrees of freedom.
 _T_RECIPROCALS = [0, 1 / 30, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 1]
@@ -11,6 +11,14 @@ _T_VALUES = [1.96, 2.042, 2.228, 2.571, 3.182, 4.303, 12.706]
 
 def student(reciprocal_freedom: Array | float) -> Array:
     return np.asarray(np.interp(reciprocal_freedom, _T_RECIPROCALS, _T_VALUES))
+
+
+def half_width(variance: Array, instability: Array) -> Array:
+    """Of a 95% interval, by Welch and Satterthwaite. `instability` is the sum of each part's
+    squared variance over its degrees of freedom."""
+    reciprocal = instability / np.where(variance > 0, variance, 1) ** 2
+    widths: Array = student(reciprocal) * np.sqrt(variance)
+    return widths
 
 
 def ratio_estimate(tops: Array, bottoms: Array, weights: Array) -> tuple[Array, Array, float]:

@@ -9,14 +9,14 @@ from pathlib import Path
 from perfctr import __version__
 from perfctr.calibration import kernels
 from perfctr.calibration.kernels import LOADS, THREADS, VECTOR
-from perfctr.errors import CannotMeasure, PerfctrError
-from perfctr.inprocess import measure
+from perfctr.insight.roofline.profile import Profile
+from perfctr.launch.inprocess import measure
+from perfctr.model.errors import CannotMeasure, PerfctrError
 from perfctr.nvidia import nvml
 from perfctr.nvidia.device import Device, Work
 from perfctr.nvidia.driver import Driver, Gpu
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import find_nvml
-from perfctr.roofline.profile import Profile
 
 MULTIPROCESSORS, L2_SIZE, THREADS_PER_MULTIPROCESSOR = 16, 38, 39  # the driver's attributes
 PEAKS = Path(__file__).with_name("peaks.yaml")

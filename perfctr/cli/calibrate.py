@@ -8,13 +8,13 @@ from perfctr.calibration.benchmarks import calibrate
 from perfctr.cli.console import say, show
 from perfctr.cli.outputs import check_other_output
 from perfctr.cli.parsing import Parser, ordinals
-from perfctr.diagnose.check import survey_safely
 from perfctr.diagnose.explain import explain
-from perfctr.errors import CannotMeasure, UsageError
+from perfctr.model.errors import CannotMeasure, UsageError
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import find_libraries, with_ptx_compiler
 from perfctr.report import files, profiles
+from perfctr.selfcheck.check import survey_safely
 
 
 def parser() -> Parser:

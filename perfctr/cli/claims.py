@@ -5,7 +5,7 @@ import fcntl
 import os
 from pathlib import Path
 
-from perfctr.errors import CannotMeasure
+from perfctr.model.errors import CannotMeasure
 
 
 def _version(path: Path) -> tuple[int, int] | None:

@@ -9,12 +9,12 @@ from perfctr.cli.console import say
 from perfctr.cli.inputs import open_result
 from perfctr.cli.parsing import Parser, share
 from perfctr.cli.records import add_record_options, check_record_outputs, deliver_records
-from perfctr.comparison.changes import Change, compare
-from perfctr.comparison.rules import Rule
-from perfctr.errors import CannotMeasure, UsageError
+from perfctr.insight.comparison.changes import Change, compare
+from perfctr.insight.comparison.rules import Rule
+from perfctr.model.errors import CannotMeasure, UsageError
+from perfctr.model.result import TIMES, Result
+from perfctr.recording.folder import MANIFEST
 from perfctr.report import changes, tree
-from perfctr.result import TIMES, Result
-from perfctr.run.folder import MANIFEST
 
 FAILED = 1
 MOST_NAMED = 10

@@ -11,7 +11,7 @@ from argcomplete.finders import CompletionFinder
 from perfctr.cli.options import SUBCOMMANDS, main_parser
 from perfctr.cli.parsing import Parser
 from perfctr.groups.library import group_files
-from perfctr.roofline.profile import SHIPPED
+from perfctr.insight.roofline.profile import SHIPPED
 
 
 def _or_files(words: Callable[[str], Iterable[str]]) -> Callable[..., list[str]]:

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 
-from perfctr.errors import CannotMeasure
+from perfctr.model.errors import CannotMeasure
 from perfctr.report.text import printable
 
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from perfctr.cli.console import say, show
-from perfctr.errors import PerfctrError
+from perfctr.model.errors import PerfctrError
+from perfctr.model.result import Result
 from perfctr.report import files, summary
-from perfctr.result import Result
 
 
 def add_statistics(result: Result, options: argparse.Namespace) -> None:
     if options.stats and not result.statistics:
-        from perfctr.ranks.statistics import statistics
+        from perfctr.analysis.ranks.statistics import statistics
 
         result.statistics = statistics(result.regions, result.groups)
 

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from perfctr.cli.console import say
-from perfctr.errors import UsageError
-from perfctr.result import Result, load
+from perfctr.model.errors import UsageError
+from perfctr.model.result import Result, load
 
 
 def open_result(path: Path) -> Result:
@@ -14,13 +14,13 @@ def open_result(path: Path) -> Result:
     if not os.path.isdir(path):
         return load(path)
     from perfctr.analysis.build import build_result
-    from perfctr.run.folder import RunFolder
+    from perfctr.recording.folder import RunFolder
 
     return build_result(RunFolder.open(path)).result
 
 
 def newest_left_behind() -> Path:
-    from perfctr.run.folder import left_behind
+    from perfctr.recording.folder import left_behind
 
     if not (folders := left_behind()):
         raise UsageError(

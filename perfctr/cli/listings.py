@@ -8,11 +8,10 @@ from tabulate import tabulate
 
 from perfctr.cli.console import say, show
 from perfctr.diagnose.causes import install_cupti
-from perfctr.diagnose.check import survey_safely
 from perfctr.diagnose.explain import explain
-from perfctr.errors import CannotMeasure, PerfctrError
 from perfctr.groups.library import find_groups, group_files, read_group
 from perfctr.groups.model import Group
+from perfctr.model.errors import CannotMeasure, PerfctrError
 from perfctr.nvidia import nvml
 from perfctr.nvidia.catalog import Fit, Survey, fit_each, list_counters
 from perfctr.nvidia.driver import Gpu
@@ -20,6 +19,7 @@ from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import find_libraries, find_nvml, version_text
 from perfctr.report.text import printable
+from perfctr.selfcheck.check import survey_safely
 
 
 def _table(rows: Iterable[Sequence[object]], headers: Sequence[str] = ()) -> str:

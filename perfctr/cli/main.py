@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from perfctr.cli.console import say
 from perfctr.cli.options import SUBCOMMANDS, parse_options
-from perfctr.errors import PerfctrError
+from perfctr.model.errors import PerfctrError
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -8,14 +8,14 @@ from pathlib import Path
 from perfctr.cli.console import say
 from perfctr.cli.options import selection
 from perfctr.cli.outputs import check_outputs
-from perfctr.errors import CannotMeasure, PerfctrError
 from perfctr.groups.library import find_groups, unknown_joint_names
+from perfctr.launch.launch import Launch, execute
+from perfctr.launch.plan import Plan, Request, make_plan
+from perfctr.launch.process import check_program, shell_status
+from perfctr.model.errors import CannotMeasure, PerfctrError
+from perfctr.recording.folder import RunFolder
+from perfctr.recording.ranks import find_rank
 from perfctr.report.files import write
-from perfctr.run.folder import RunFolder
-from perfctr.run.launch import Launch, execute
-from perfctr.run.plan import Plan, Request, make_plan
-from perfctr.run.process import check_program, shell_status
-from perfctr.run.ranks import find_rank
 
 
 def _is_one_of_several_ranks() -> bool:
@@ -30,7 +30,7 @@ def _confirm_permission(plan: Plan) -> None:
     facts = gather()
     if not (facts.denied or facts.gvisor or facts.wsl):
         return
-    from perfctr.diagnose.selftest import run_selftest
+    from perfctr.selfcheck.selftest import run_selftest
 
     gpu = plan.survey.gpus[(plan.request.gpus or [0])[0]]
     failure = run_selftest(plan.libraries, plan.survey, gpu).failure

@@ -7,9 +7,9 @@ from perfctr import __version__
 from perfctr.cli import likwid
 from perfctr.cli.claims import Claim
 from perfctr.cli.parsing import Parser, duration, ordinals, share, word
-from perfctr.errors import UsageError, suggestion
-from perfctr.run.ranks import expand, is_of_a_rank, shares_output
-from perfctr.run.selection import Selection
+from perfctr.model.errors import UsageError, suggestion
+from perfctr.recording.ranks import expand, is_of_a_rank, shares_output
+from perfctr.recording.selection import Selection
 
 SUBCOMMANDS = ("calibrate", "compare", "config", "predict", "report")
 USAGE = """\

@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from perfctr.errors import UsageError
 from perfctr.groups.model import Group
+from perfctr.model.errors import UsageError
 from perfctr.report.files import PLOTS, check_output
 
 

@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, NoReturn
 
-from perfctr.errors import UsageError, suggestion
 from perfctr.installed import MAX_GPUS
+from perfctr.model.errors import UsageError, suggestion
 
 
 class Parser(argparse.ArgumentParser):

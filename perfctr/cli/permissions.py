@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from perfctr.cli.console import show
-from perfctr.diagnose.check import check
-from perfctr.errors import CannotMeasure
+from perfctr.model.errors import CannotMeasure
 from perfctr.report.text import printable
+from perfctr.selfcheck.check import check
 
 TITLES = {"driver": "libcuda", "cupti": "CUPTI", "nvml": "NVML"}
 ACCESS = {True: "administrators only", False: "open to all users", None: "unknown"}

@@ -7,9 +7,9 @@ from perfctr.cli.console import say
 from perfctr.cli.inputs import open_result
 from perfctr.cli.parsing import Parser
 from perfctr.cli.records import add_record_options, check_record_outputs, deliver_records
+from perfctr.insight.roofline.predict import predict, require_roofline, source_profile
+from perfctr.insight.roofline.profile import SHIPPED, find_profile
 from perfctr.report import predictions
-from perfctr.roofline.predict import predict, require_roofline, source_profile
-from perfctr.roofline.profile import SHIPPED, find_profile
 
 
 def parser() -> Parser:

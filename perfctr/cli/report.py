@@ -8,11 +8,11 @@ from perfctr.cli.console import show
 from perfctr.cli.deliver import deliver
 from perfctr.cli.inputs import newest_left_behind, open_result
 from perfctr.cli.parsing import Parser
-from perfctr.errors import UsageError
-from perfctr.ranks.merge import are_ranks_of_a_job, merge
+from perfctr.insight.merge import are_ranks_of_a_job, merge
+from perfctr.model.errors import UsageError
+from perfctr.model.result import Result, load
 from perfctr.report.files import check_output
 from perfctr.report.text import printable
-from perfctr.result import Result, load
 
 
 def _spare_another_rank(output: Path, result: Result) -> None:

@@ -7,10 +7,10 @@ from queue import SimpleQueue
 
 from perfctr.cli.console import say, show
 from perfctr.cli.deliver import wants_summary, write_all
-from perfctr.errors import PerfctrError
+from perfctr.model.errors import PerfctrError
+from perfctr.model.result import Result, Row
 from perfctr.report import files, tables
 from perfctr.report.rows import RowFormat
-from perfctr.result import Result, Row
 
 
 class Stream:

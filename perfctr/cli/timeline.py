@@ -13,11 +13,9 @@ from perfctr.cli.deliver import add_statistics
 from perfctr.cli.options import selection
 from perfctr.cli.outputs import check_outputs
 from perfctr.cli.stream import Stream
-from perfctr.errors import CannotMeasure
 from perfctr.groups.library import find_groups
-from perfctr.result import Result
-from perfctr.run.launch import spare_the_cores
-from perfctr.run.process import (
+from perfctr.launch.launch import spare_the_cores
+from perfctr.launch.process import (
     FORWARDED,
     TICK,
     Process,
@@ -26,6 +24,8 @@ from perfctr.run.process import (
     shell_status,
     signals_held,
 )
+from perfctr.model.errors import CannotMeasure
+from perfctr.model.result import Result
 from perfctr.timeline.marked import Marked
 from perfctr.timeline.plan import Plan, make_plan
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from perfctr.diagnose.causes import Cause, Evidence, find_causes
 from perfctr.diagnose.facts import find_holders, gather
-from perfctr.errors import CannotMeasure
 from perfctr.groups.model import Group
+from perfctr.model.errors import CannotMeasure
 from perfctr.nvidia.catalog import Survey
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import Libraries

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from perfctr.groups.counters import unit_of
 from perfctr.groups.model import Group
-from perfctr.result import TIMES, GroupInfo, Region
-from perfctr.value import Value, unavailable
+from perfctr.model.result import TIMES, GroupInfo, Region
+from perfctr.model.value import Value, unavailable
 
 
 class Evaluator:

@@ -6,7 +6,7 @@ import operator
 import warnings
 from collections.abc import Callable, Collection, Mapping
 
-from perfctr.value import Value, combine, exact
+from perfctr.model.value import Value, combine, exact
 
 MAX_LENGTH = 2000
 MAX_DEPTH = 200

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from perfctr import installed
-from perfctr.document import read_text
-from perfctr.errors import UsageError, suggestion
 from perfctr.groups import likwid
 from perfctr.groups.model import BUILT_IN_NAMES, Group
 from perfctr.groups.parse import COUNTER_NAME, is_yaml_group, parse_group
+from perfctr.model.document import read_text
+from perfctr.model.errors import UsageError, suggestion
 
 LIKWID_SUFFIX = ".txt"
 SUFFIXES = (".yaml", ".yml", LIKWID_SUFFIX)

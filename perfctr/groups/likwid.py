@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 
 import yaml
 
-from perfctr.errors import UsageError, suggestion
 from perfctr.groups.formula import Formula
 from perfctr.groups.model import BUILT_IN_NAMES
+from perfctr.model.errors import UsageError, suggestion
 
 SECTIONS = ("SHORT", "EVENTSET", "METRICS", "LONG")
 EVENT = re.compile(

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from perfctr.groups.counters import base_name
 from perfctr.groups.formula import Formula
-from perfctr.value import Value, unavailable
+from perfctr.model.value import Value, unavailable
 
 POWER_NAMES = frozenset({"energy", "mean_power", "peak_power", "idle_power"})
 STATE_NAMES = frozenset({"sm_clock", "memory_clock", "temperature", "throttled"})

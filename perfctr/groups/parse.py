@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import yaml
 
-from perfctr.document import Document, is_empty
-from perfctr.errors import UsageError, suggestion
 from perfctr.groups.counters import base_name
 from perfctr.groups.formula import Formula
 from perfctr.groups.model import BUILT_IN_NAMES, Group, Metric, Variant
+from perfctr.model.document import Document, is_empty
+from perfctr.model.errors import UsageError, suggestion
 
 COUNTER_NAME = re.compile(r"[a-z][a-z0-9_]*__[a-z0-9_.]+", re.IGNORECASE)
 GROUP_KEYS = (

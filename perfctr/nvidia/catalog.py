@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from perfctr.errors import CannotMeasure, PerfctrError, UsageError, suggestion
 from perfctr.groups.counters import (
     CANARY,
     adds_up,
@@ -19,6 +18,7 @@ from perfctr.groups.counters import (
 from perfctr.groups.model import Group
 from perfctr.groups.sampler import chip_table
 from perfctr.installed import MAX_COUNTERS, MAX_PASSES
+from perfctr.model.errors import CannotMeasure, PerfctrError, UsageError, suggestion
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.driver import Driver, Gpu
 from perfctr.nvidia.failure import NOT_IMPLEMENTED, VendorError

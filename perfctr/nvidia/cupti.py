@@ -3,19 +3,36 @@
 import contextlib
 import ctypes
 from collections.abc import Iterator, Sequence
-from ctypes import POINTER, c_char_p, c_int, c_size_t, c_void_p
 from pathlib import Path
 from typing import Any
 
+from _perfctr import vendor
+
+from perfctr.nvidia.calls import call, texts
 from perfctr.nvidia.failure import VendorError
-from perfctr.nvidia.params import address, call, text, texts
 
 SIBLINGS = ("libnvperf_host.so", "libnvperf_target.so")
-FEATURES = ("architecture", "sli", "vgpu", "confidential_computing", "mining", "wsl")
-UNSUPPORTED, DISABLED = 1, 2
-RANGES, SAMPLING = 0, 1  # each profiler has its own counters and passes
-# For counters, ratios and throughputs. CUPTI 12 describes only a name that has a suffix.
-SUFFIXES = (".sum", ".ratio", ".avg.pct_of_peak_sustained_elapsed")
+# What can rule out counting, with CUPTI's field for it.
+FEATURES = {
+    "architecture": "architecture",
+    "sli": "sli",
+    "vgpu": "vGpu",
+    "confidential_computing": "confidentialCompute",
+    "mining": "cmp",
+    "wsl": "wsl",
+}
+RULED_OUT = (
+    vendor.CUPTI_PROFILER_CONFIGURATION_UNSUPPORTED,
+    vendor.CUPTI_PROFILER_CONFIGURATION_DISABLED,
+)
+# Each profiler has its own counters and passes.
+RANGES, SAMPLING = vendor.CUPTI_PROFILER_TYPE_RANGE_PROFILER, vendor.CUPTI_PROFILER_TYPE_PM_SAMPLING
+# CUPTI 12 describes only a name that has a suffix.
+SUFFIXES = {
+    vendor.CUPTI_METRIC_TYPE_COUNTER: ".sum",
+    vendor.CUPTI_METRIC_TYPE_RATIO: ".ratio",
+    vendor.CUPTI_METRIC_TYPE_THROUGHPUT: ".avg.pct_of_peak_sustained_elapsed",
+}
 
 
 class Cupti:
@@ -39,51 +56,34 @@ class Cupti:
 
     def chip_of(self, index: int) -> str:
         call(self.library, "cuptiProfilerInitialize")
-        found = call(self.library, "cuptiDeviceGetChipName", index=c_size_t(index), name=c_char_p)
-        return str(found.name.decode())
+        found = call(self.library, "cuptiDeviceGetChipName", deviceIndex=index)
+        return str(found.pChipName.decode())
 
     def obstacles(self, index: int) -> list[str]:
         """The features of a GPU or its set-up that rule out counting. Privileges are not one."""
-        levels = dict.fromkeys(("overall", *FEATURES, "api"), c_int)
-        found = call(self.library, "cuptiProfilerDeviceSupported", device=c_int(index), **levels)
-        return [name for name in FEATURES if getattr(found, name) in (UNSUPPORTED, DISABLED)]
+        found = call(self.library, "cuptiProfilerDeviceSupported", cuDevice=index)
+        return [name for name, field in FEATURES.items() if getattr(found, field) in RULED_OUT]
+
+    def _call(self, function: str, **fields: Any) -> Any:
+        return call(self.library, f"cuptiProfilerHost{function}", **fields)
 
     def chips(self) -> list[str]:
-        found = call(
-            self.library,
-            "cuptiProfilerHostGetSupportedChips",
-            count=c_size_t,
-            names=POINTER(c_char_p),
-        )
-        return [name.decode() for name in found.names[: found.count]]
+        found = self._call("GetSupportedChips")
+        return [name.decode() for name in found.ppChipNames[: found.numChips]]
 
     @contextlib.contextmanager
-    def host(self, chip: str, kind: int = RANGES) -> Iterator[c_void_p]:
-        created = call(
-            self.library,
-            "cuptiProfilerHostInitialize",
-            kind=c_int(kind),
-            chip=text(chip),
-            availability=c_void_p,
-            host=c_void_p,
-        )
+    def host(self, chip: str, kind: int = RANGES) -> Iterator[int]:
+        host = self._call("Initialize", profilerType=kind, pChipName=chip.encode()).pHostObject
         try:
-            yield c_void_p(created.host)
+            yield host
         finally:
-            call(self.library, "cuptiProfilerHostDeinitialize", host=c_void_p(created.host))
+            self._call("Deinitialize", pHostObject=host)
 
-    def _base_names(self, host: c_void_p) -> Iterator[tuple[str, str]]:
+    def _base_names(self, host: int) -> Iterator[tuple[str, str]]:
         """Each with a suffix that it can take."""
-        for kind, suffix in enumerate(SUFFIXES):
-            found = call(
-                self.library,
-                "cuptiProfilerHostGetBaseMetrics",
-                host=host,
-                kind=c_int(kind),
-                names=POINTER(c_char_p),
-                count=c_size_t,
-            )
-            yield from [(name.decode(), suffix) for name in found.names[: found.count]]
+        for kind, suffix in SUFFIXES.items():
+            found = self._call("GetBaseMetrics", pHostObject=host, metricType=kind)
+            yield from [(name.decode(), suffix) for name in found.ppMetricNames[: found.numMetrics]]
 
     def names(self, chip: str) -> set[str]:
         """Base names, which lack a suffix such as .sum."""
@@ -96,28 +96,19 @@ class Cupti:
             names = self._base_names(host)
             return {name: self._description(host, name + suffix) for name, suffix in names}
 
-    def _description(self, host: c_void_p, name: str) -> str:
-        found = call(
-            self.library,
-            "cuptiProfilerHostGetMetricProperties",
-            host=host,
-            name=text(name),
-            description=c_char_p,
-            hardware_unit=c_char_p,
-            dimension=c_char_p,
-            kind=c_int,
-        )
-        return (found.description or b"").decode(errors="replace")
+    def _description(self, host: int, name: str) -> str:
+        found = self._call("GetMetricProperties", pHostObject=host, pMetricName=name.encode())
+        return (found.pDescription or b"").decode(errors="replace")
 
-    def configure(self, host: c_void_p, *batches: Sequence[str]) -> "ctypes.Array[Any]":
+    def configure(self, host: int, *batches: Sequence[str]) -> "ctypes.Array[Any]":
         """Batches never share a pass. Raises VendorError for an unknown name or a bad mixture."""
         for counters in batches:
-            added = {"names": texts(counters), "count": c_size_t(len(counters))}
-            call(self.library, "cuptiProfilerHostConfigAddMetrics", host=host, **added)
-        sized = call(self.library, "cuptiProfilerHostGetConfigImageSize", host=host, size=c_size_t)
-        config = ctypes.create_string_buffer(sized.size)
-        image = {"size": c_size_t(sized.size), "image": address(config)}
-        call(self.library, "cuptiProfilerHostGetConfigImage", host=host, **image)
+            names = {"ppMetricNames": texts(counters), "numMetrics": len(counters)}
+            self._call("ConfigAddMetrics", pHostObject=host, **names)
+        size = self._call("GetConfigImageSize", pHostObject=host).configImageSize
+        config = ctypes.create_string_buffer(size)
+        image = {"configImageSize": size, "pConfigImage": ctypes.addressof(config)}
+        self._call("GetConfigImage", pHostObject=host, **image)
         return config
 
     def passes(self, chip: str, *batches: Sequence[str], kind: int = RANGES) -> int:
@@ -125,8 +116,7 @@ class Cupti:
         with self.host(chip, kind) as host:
             try:
                 config = self.configure(host, *batches)
-                image = {"size": c_size_t(len(config)), "image": address(config)}
-                name = "cuptiProfilerHostGetNumOfPasses"
-                return max(1, int(call(self.library, name, **image, passes=c_size_t).passes))
+                image = {"configImageSize": len(config), "pConfigImage": ctypes.addressof(config)}
+                return max(1, int(self._call("GetNumOfPasses", **image).numOfPasses))
             except VendorError:
                 return 0

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from perfctr.errors import PerfctrError
+from perfctr.model.errors import PerfctrError
 from perfctr.nvidia.failure import VendorError
 
 T = TypeVar("T")

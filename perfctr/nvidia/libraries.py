@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from glob import escape, glob
 from pathlib import Path
 
-from perfctr.errors import UsageError
+from perfctr.model.errors import UsageError
 
 DRIVER_FOLDERS = (
     "/usr/local/nvidia/lib64",

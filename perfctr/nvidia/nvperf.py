@@ -4,22 +4,20 @@ From 13.2 on, CUPTI's host API needs a driver. The library beneath it does not.
 """
 
 import ctypes
-from ctypes import POINTER, c_char_p, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
-from perfctr.nvidia.failure import VendorError
-from perfctr.nvidia.params import address, call, text
+from _perfctr import vendor
 
-# By metric type: the function that describes it, and that function's last outputs.
-DESCRIBERS: list[tuple[str, dict[str, Any]]] = [
-    ("GetCounterProperties", {"unit": c_uint32}),
-    ("GetRatioMetricProperties", {"unit": c_uint64}),
-    (
-        "GetThroughputMetricProperties",
-        {"unit": c_uint32, **dict.fromkeys(("n", "counters", "m", "parts"), c_size_t)},
-    ),
-]
+from perfctr.nvidia.calls import call
+from perfctr.nvidia.failure import VendorError
+
+# By metric type: the function that describes one, and its field for the index.
+DESCRIBERS = {
+    vendor.NVPW_METRIC_TYPE_COUNTER: ("GetCounterProperties", "counterIndex"),
+    vendor.NVPW_METRIC_TYPE_RATIO: ("GetRatioMetricProperties", "ratioMetricIndex"),
+    vendor.NVPW_METRIC_TYPE_THROUGHPUT: ("GetThroughputMetricProperties", "throughputMetricIndex"),
+}
 
 
 class NvPerf:
@@ -31,41 +29,30 @@ class NvPerf:
         call(self.library, "NVPW_InitializeHost")
 
     def chips(self) -> list[str]:
-        found = call(
-            self.library, "NVPW_GetSupportedChipNames", names=POINTER(c_char_p), count=c_size_t
-        )
-        return [name.decode() for name in found.names[: found.count]]
+        found = call(self.library, "NVPW_GetSupportedChipNames")
+        return [name.decode() for name in found.ppChipNames[: found.numChipNames]]
 
     def names(self, chip: str) -> set[str]:
         return set(self.counters(chip))
 
     def counters(self, chip: str) -> dict[str, str]:
-        target = {"chip": text(chip), "availability": c_void_p}
-        prefix = "NVPW_CUDA_MetricsEvaluator_"
-        sized = call(self.library, prefix + "CalculateScratchBufferSize", **target, size=c_size_t)
-        scratch = ctypes.create_string_buffer(sized.size)
-        created = call(
-            self.library,
-            prefix + "Initialize",
-            scratch=address(scratch),
-            size=c_size_t(sized.size),
-            **target,
-            image=c_void_p,
-            image_size=c_size_t,
-            evaluator=c_void_p,
-        )
+        prefix, name = "NVPW_CUDA_MetricsEvaluator_", chip.encode()
+        sized = call(self.library, prefix + "CalculateScratchBufferSize", pChipName=name)
+        scratch = ctypes.create_string_buffer(sized.scratchBufferSize)
+        room = {"pScratchBuffer": ctypes.addressof(scratch), "scratchBufferSize": len(scratch)}
+        evaluator = call(self.library, prefix + "Initialize", pChipName=name, **room)
 
         def ask(function: str, **fields: Any) -> Any:
-            name = f"NVPW_MetricsEvaluator_{function}"
-            return call(self.library, name, evaluator=c_void_p(created.evaluator), **fields)
+            fields["pMetricsEvaluator"] = evaluator.pMetricsEvaluator
+            return call(self.library, f"NVPW_MetricsEvaluator_{function}", **fields)
 
         described = {}
-        for kind, (describer, outputs) in enumerate(DESCRIBERS):
-            listing = {"names": c_void_p, "offsets": POINTER(c_size_t), "count": c_size_t}
-            found = ask("GetMetricNames", kind=c_uint8(kind), **listing)
-            for index in range(found.count):
-                name = ctypes.string_at(found.names + found.offsets[index]).decode()
-                about = ask(describer, index=c_size_t(index), description=c_char_p, **outputs)
-                described[name] = (about.description or b"").decode(errors="replace")
+        for kind, (describer, index_field) in DESCRIBERS.items():
+            found = ask("GetMetricNames", metricType=kind)
+            names = ctypes.c_size_t.from_buffer(found, type(found).pMetricNames.offset).value
+            for index in range(found.numMetrics):
+                counter = ctypes.string_at(names + found.pMetricNameBeginIndices[index]).decode()
+                about = ask(describer, **{index_field: index})
+                described[counter] = (about.pDescription or b"").decode(errors="replace")
         ask("Destroy")
         return described

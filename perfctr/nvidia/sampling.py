@@ -6,19 +6,21 @@ import math
 import mmap
 import time
 from collections.abc import Iterator, Sequence
-from ctypes import c_double, c_int, c_size_t, c_uint8, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
 from typing import Any
 
+from _perfctr import vendor
+
+from perfctr.nvidia.calls import Call, call, texts
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.failure import VendorError
-from perfctr.nvidia.params import Call, address, call, texts
 
 HARDWARE_BUFFER = 128 << 20
 # Samples that do not fit the image are lost, and clearing it takes 30 us for each that would fit.
 # So it is sized for each drain, with room for those that come while it is being decoded.
 MOST_SAMPLES, HEADROOM, SPARE_SAMPLES = 6000, 2, 32
-BY_CYCLES, BY_TIME = 0, 1
+BY_CYCLES = vendor.CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL
+BY_TIME = vendor.CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL
 CYCLE_TIMED_CHIPS = ("TU", "GA100")
 CYCLES_PER_SECOND = 1.4e9  # roughly: each sample has its own timestamps
 
@@ -39,9 +41,9 @@ def _unix_offset() -> int:
 class Sampler:
     def __init__(self, cupti: Cupti, counters: Sequence[str]) -> None:
         self._cupti, self._counters = cupti, counters
-        self._names = {"names": texts(counters), "count": c_size_t(len(counters))}
-        self._values = (c_double * len(counters))()
-        self._host = self._object = c_void_p()
+        self._names = texts(counters)
+        self._values = (ctypes.c_double * len(counters))()
+        self._host = self._object = 0
         self._offset = _unix_offset()
         self._last_end: int | None = None
         self._interval = self._drained_at = 0.0
@@ -52,38 +54,37 @@ class Sampler:
 
     def _call(self, function: str, **fields: Any) -> Any:
         name = f"cuptiPmSampling{function}"
-        return call(self._cupti.library, name, object=self._object, **fields)
+        return call(self._cupti.library, name, pPmSamplingObject=self._object, **fields)
 
     def _configure(self, chip: str, config: "ctypes.Array[Any]", interval: float) -> None:
         by_cycles = chip.startswith(CYCLE_TIMED_CHIPS)
         self._call(
             "SetConfig",
-            size=c_size_t(len(config)),
-            config=address(config),
-            buffer=c_size_t(HARDWARE_BUFFER),
-            interval=c_uint64(round(interval * (CYCLES_PER_SECOND if by_cycles else 1e9))),
-            trigger=c_int(BY_CYCLES if by_cycles else BY_TIME),
+            until="hwBufferAppendMode",  # which CUPTI 12.6 refuses
+            configSize=len(config),
+            pConfig=ctypes.addressof(config),
+            hardwareBufferSize=HARDWARE_BUFFER,
+            samplingInterval=round(interval * (CYCLES_PER_SECOND if by_cycles else 1e9)),
+            triggerMode=BY_CYCLES if by_cycles else BY_TIME,
         )
         self._memory = mmap.mmap(-1, self._image_size(MOST_SAMPLES))  # untouched pages cost nothing
-        self._address = c_void_p(ctypes.addressof(ctypes.c_char.from_buffer(self._memory)))
+        self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
         self._interval, self._drained_at = interval, time.monotonic()
 
     def _image_size(self, samples: int) -> int:
-        most = c_uint32(samples)
-        return int(self._call("GetCounterDataSize", **self._names, most=most, size=c_size_t).size)
+        names = {"pMetricNames": self._names, "numMetrics": len(self._names)}
+        return int(self._call("GetCounterDataSize", **names, maxSamples=samples).counterDataSize)
 
     def _decode(self) -> tuple[dict[str, Any], int, int]:
         """Returns the image, and how many of its samples are complete, and how many begun."""
         now = time.monotonic()
         expected = (now - self._drained_at) / self._interval * HEADROOM + SPARE_SAMPLES
-        size = c_size_t(self._image_size(min(round(expected), MOST_SAMPLES)))
-        image, self._drained_at = {"image": self._address, "size": size}, now
-        self._call("CounterDataImageInitialize", size=size, image=self._address)
-        self._call("DecodeData", **image, why=c_int, overflow=c_uint8)
-        counts = dict.fromkeys(("total", "populated", "completed"), c_size_t)
-        name = "cuptiPmSamplingGetCounterDataInfo"
-        found = call(self._cupti.library, name, **image, **counts)
-        return image, found.completed, found.populated
+        size, self._drained_at = self._image_size(min(round(expected), MOST_SAMPLES)), now
+        self._call("CounterDataImageInitialize", counterDataSize=size, pCounterData=self._address)
+        image = {"pCounterDataImage": self._address, "counterDataImageSize": size}
+        self._call("DecodeData", **image)
+        found = call(self._cupti.library, "cuptiPmSamplingGetCounterDataInfo", **image)
+        return image, found.numCompletedSamples, found.numPopulatedSamples
 
     def _monotonic(self, start: int, end: int) -> tuple[float, float]:
         """Samples have Unix times. If that clock steps, so does the first sample to follow it."""
@@ -99,15 +100,21 @@ class Sampler:
     def drain(self, keep: bool = True) -> list[Sample]:
         """The very first sample has a false start, and some after a loss have no length."""
         image, count, begun = self._decode()
-        at, library = {**image, "index": c_size_t}, self._cupti.library
-        info = "cuptiPmSamplingCounterDataGetSampleInfo"
-        times = Call(library, info, object=self._object, **at, start=c_uint64, end=c_uint64)
-        name, output = "cuptiProfilerHostEvaluateToGpuValues", address(self._values)
-        evaluate = Call(library, name, host=self._host, **at, **self._names, values=output)
+        library, info = self._cupti.library, "cuptiPmSamplingCounterDataGetSampleInfo"
+        times = Call(library, info, pPmSamplingObject=self._object, **image)
+        evaluate = Call(
+            library,
+            "cuptiProfilerHostEvaluateToGpuValues",
+            pHostObject=self._host,
+            **image,
+            ppMetricNames=self._names,
+            numMetrics=len(self._names),
+            pMetricValues=ctypes.addressof(self._values),
+        )
         samples, early_parts = [], self._early_parts
 
         def values(index: int) -> list[float]:
-            evaluate.params.index = index
+            evaluate.params.rangeIndex = index
             evaluate()
             found = self._values[:]
             for at in self._sums if index < len(early_parts) else ():
@@ -115,8 +122,8 @@ class Sampler:
             return found
 
         for index in range(count if keep else min(count, 1)):
-            times.params.index = index
-            start, end = times().start, times.params.end
+            times.params.sampleIndex = index
+            start, end = times().startTimestamp, times.params.endTimestamp
             if end <= start and self._last_end is not None:
                 continue
             if keep and self._last_end is not None:
@@ -132,8 +139,7 @@ class Sampler:
         cupti, chip = self._cupti, self._cupti.chip_of(index)
         with cupti.host(chip, SAMPLING) as self._host:
             config = cupti.configure(self._host, self._counters)
-            gpu = {"index": c_size_t(index), "object": c_void_p}
-            self._object = c_void_p(call(cupti.library, "cuptiPmSamplingEnable", **gpu).object)
+            self._object = self._call("Enable", deviceIndex=index).pPmSamplingObject
             try:
                 self._configure(chip, config, interval)
                 self._call("Start")

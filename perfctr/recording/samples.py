@@ -7,7 +7,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, write_whole
 
 

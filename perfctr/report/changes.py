@@ -6,10 +6,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from perfctr.comparison.changes import REPEATABLE_UNITS, Change
+from perfctr.insight.comparison.changes import REPEATABLE_UNITS, Change
+from perfctr.model.value import Value
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import brief, printable, rounded, shortened
-from perfctr.value import Value
 
 
 def place(change: Change) -> str:

@@ -4,9 +4,9 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
+from perfctr.model.result import Result
+from perfctr.model.value import Value
 from perfctr.report.text import printable
-from perfctr.result import Result
-from perfctr.value import Value
 
 COLUMNS = "region gpu calls kind name value unit quality error coverage reason"
 

@@ -9,11 +9,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfctr.errors import CannotMeasure, UsageError, suggestion
+from perfctr.model.errors import CannotMeasure, UsageError, suggestion
 from perfctr.report.text import printable
 
 if TYPE_CHECKING:  # `check_output` runs before the program, which should not wait for imports
-    from perfctr.result import Result
+    from perfctr.model.result import Result
 
 PLOTS = (".svg", ".png")
 SUFFIXES = (".json", ".csv", ".txt", ".html", *PLOTS, ".trace")

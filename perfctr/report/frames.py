@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from perfctr.errors import PerfctrError, UsageError, suggestion
+from perfctr.model.errors import PerfctrError, UsageError, suggestion
+from perfctr.model.result import Region, Result
+from perfctr.model.value import Value
 from perfctr.report import csv
-from perfctr.result import Region, Result
-from perfctr.value import Value
 
 Record = dict[str, Any]
 

@@ -4,8 +4,8 @@ import textwrap
 
 from tabulate import tabulate
 
+from perfctr.model.result import Region
 from perfctr.report.text import brief, printable
-from perfctr.result import Region
 
 
 def grid(heading: list[str], *rows: list[str], alignment: list[str] | None = None) -> str:

@@ -11,11 +11,11 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from perfctr.model.result import TIMES, Region, Result
+from perfctr.model.value import Value
 from perfctr.report import tables, tree, verdicts
 from perfctr.report.plots import canvas, roofline, spread, timeline
 from perfctr.report.text import amount, brief, interval, printable, quality, rounded
-from perfctr.result import TIMES, Region, Result
-from perfctr.value import Value
 
 PAGE = Path(__file__).with_name("page")
 MOST_ROWS, MOST_METRICS, MOST_SPREADS = 5000, 6, 200

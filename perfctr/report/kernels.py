@@ -2,9 +2,9 @@
 
 import textwrap
 
+from perfctr.model.result import TIMES, GroupInfo, Region
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import printable, shortened
-from perfctr.result import TIMES, GroupInfo, Region
 
 MOST_KERNELS = 20
 WIDTH, LONG_NAME, SHORT_NAME = 120, 64, 26

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from perfctr.insight.roofline.predict import Prediction
+from perfctr.insight.roofline.profile import Profile
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import brief, printable, shortened
-from perfctr.roofline.predict import Prediction
-from perfctr.roofline.profile import Profile
 
 
 def _speedup(prediction: Prediction) -> float | None:

@@ -1,9 +1,9 @@
 """A GPU profile as a table."""
 
+from perfctr.insight.roofline.profile import FIGURES, Profile
+from perfctr.model.value import Value
 from perfctr.report.grid import grid
 from perfctr.report.text import amount, printable
-from perfctr.roofline.profile import FIGURES, Profile
-from perfctr.value import Value
 
 
 def render(profile: Profile) -> str:

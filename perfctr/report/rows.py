@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from perfctr.model.result import Row
 from perfctr.report import csv
 from perfctr.report.text import amount, printable
-from perfctr.result import Row
 
 WIDTH = 13
 

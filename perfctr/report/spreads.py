@@ -1,8 +1,8 @@
 """A region's statistics over ranks or GPUs."""
 
+from perfctr.model.result import GroupInfo, Statistics
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import brief, printable
-from perfctr.result import GroupInfo, Statistics
 
 
 def render(summary: Statistics, groups: list[GroupInfo], members: str) -> str:

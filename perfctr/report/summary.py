@@ -2,10 +2,10 @@
 
 import textwrap
 
+from perfctr.model.result import TIMES, Result
 from perfctr.report import tree
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import printable, shortened
-from perfctr.result import TIMES, Result
 
 MANY_REGIONS = 6
 MOST_ROWS, MOST_METRICS, NAME_WIDTH = 40, 6, 40

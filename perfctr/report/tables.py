@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Callable
 
+from perfctr.model.result import TIMES, GroupInfo, Region, Result
+from perfctr.model.value import Value
 from perfctr.report import kernels, spreads, summary, verdicts
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import amount, printable, quality
-from perfctr.result import TIMES, GroupInfo, Region, Result
-from perfctr.value import Value
 
 PARTIAL = "Partial result: the run, or the record of it, ended early."
 

@@ -3,7 +3,7 @@
 import math
 import re
 
-from perfctr.value import Value
+from perfctr.model.value import Value
 
 PREFIXES = {-3: "n", -2: "u", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P", 6: "E"}
 RATES = {"flop/s", "op/s", "B/s", "flop/J", "B/J", "Hz"}

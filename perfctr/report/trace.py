@@ -4,10 +4,10 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from perfctr.errors import UsageError
+from perfctr.model.errors import UsageError
+from perfctr.model.result import Result
 from perfctr.report import tree
 from perfctr.report.text import printable
-from perfctr.result import Result
 
 Event = dict[str, Any]
 HOST, GAP_TRACKS = 1, 1_000_000

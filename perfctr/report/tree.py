@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from perfctr.result import TIMES, Region, Result
+from perfctr.model.result import TIMES, Region, Result
 
 MOST_DEPTH = 50
 

@@ -2,10 +2,10 @@
 
 import textwrap
 
+from perfctr.insight.roofline.verdict import Verdict
+from perfctr.model.result import Result
 from perfctr.report import tree
 from perfctr.report.text import rounded, shortened
-from perfctr.result import Result
-from perfctr.roofline.verdict import Verdict
 
 MOST_LINES = 5
 LEAST_REMAINDER = 0.1

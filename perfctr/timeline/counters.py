@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 
 from perfctr.groups.counters import adds_up
+from perfctr.model.value import Value, exact, unavailable
 from perfctr.nvidia.sampling import Sample
-from perfctr.value import Value, exact, unavailable
 
 LOST = "samples were lost, as perfctr was held up for seconds. Try again on a quieter host"
 NO_VALUE = "CUPTI gave no value: this GPU lacks the unit or link"

@@ -2,11 +2,11 @@
 
 from perfctr.groups.library import read_group
 from perfctr.installed import GROUPS
-from perfctr.result import Result
-from perfctr.run.folder import RunFolder
-from perfctr.run.launch import recording_environment
-from perfctr.run.plan import Request, make_plan
-from perfctr.run.selection import WHOLE_RUN, Selection
+from perfctr.launch.launch import recording_environment
+from perfctr.launch.plan import Request, make_plan
+from perfctr.model.result import Result
+from perfctr.recording.folder import RunFolder
+from perfctr.recording.selection import WHOLE_RUN, Selection
 
 
 class Marked:

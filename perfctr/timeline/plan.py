@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from perfctr.diagnose.explain import explain, refusal
-from perfctr.errors import CannotMeasure, UsageError
 from perfctr.groups.counters import patches_kernels
 from perfctr.groups.model import Group
+from perfctr.model.errors import CannotMeasure, UsageError
 from perfctr.nvidia.catalog import Catalog, Survey, survey
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.driver import Gpu

@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from perfctr.analysis.readings import CardLog
-from perfctr.analysis.sensors import Sensors
+from perfctr.analysis.energy.sensors import Sensors
 from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.model import sensors_needed
+from perfctr.model.result import TIMES, Region, Row
+from perfctr.model.value import Value, combine, exact, unavailable
 from perfctr.nvidia.driver import Gpu
 from perfctr.nvidia.sampling import Sample
-from perfctr.result import TIMES, Region, Row
-from perfctr.run.selection import WHOLE_RUN
+from perfctr.recording.selection import WHOLE_RUN
+from perfctr.recording.sensors import CardLog
 from perfctr.timeline.counters import Sums
-from perfctr.value import Value, combine, exact, unavailable
 
 SENSOR_DELAY = 0.3  # by then the slowest has reported
 HISTORY = 1.0

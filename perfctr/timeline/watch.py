@@ -11,14 +11,14 @@ from queue import SimpleQueue
 from perfctr import __version__
 from perfctr.analysis import notices
 from perfctr.groups.evaluate import Evaluator
+from perfctr.model.result import GpuInfo, Result, Row
 from perfctr.nvidia.cupti import Cupti
 from perfctr.nvidia.driver import Driver
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import find_nvml
 from perfctr.nvidia.nvml import open_cards
 from perfctr.nvidia.sampling import Sampler
-from perfctr.result import GpuInfo, Result, Row
-from perfctr.run.sensors import Line, Poller
+from perfctr.sources.sensors import Line, Poller
 from perfctr.timeline.counters import LOST
 from perfctr.timeline.plan import Plan
 from perfctr.timeline.track import Track

@@ -8,8 +8,8 @@ import pytest
 from support import ROOT, TESTS, compile_program
 
 import perfctr
-from perfctr.roofline.profile import read_profile
-from perfctr.value import Value
+from perfctr.insight.roofline.profile import read_profile
+from perfctr.model.value import Value
 
 pytestmark = pytest.mark.gpu
 

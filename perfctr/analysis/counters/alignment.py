@@ -10,7 +10,7 @@ import numpy as np
 
 from perfctr.analysis.counters.cells import Pieces
 from perfctr.analysis.counters.fit import Fit, Samples
-from perfctr.intervals import Array, union
+from perfctr.model.intervals import Array, union
 
 USUAL_OFFSET = 2e-6  # an event completes about this long after the call that records it
 STEP, FARTHEST = 2e-6, 2e-3

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from perfctr.analysis.calls import ranges
-from perfctr.intervals import Array
+from perfctr.analysis.regions.calls import ranges
+from perfctr.model.intervals import Array
 
 PARTS = 8  # of a profile. With one, a fixed loop of 30 us calls is 3.6% off; with eight, 0.6%
 # A context is up to 2 ** DOUBLINGS labels. With three, ResNet's kernels are up to 20% off.

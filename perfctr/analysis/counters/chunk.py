@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfctr.analysis import journal as j
 from perfctr.analysis.counters import sums
 from perfctr.analysis.counters.alignment import USUAL_OFFSET, find_offset, nearest_possible
 from perfctr.analysis.counters.cells import Cells, Pieces
@@ -17,7 +16,8 @@ from perfctr.analysis.kernels.known import Kernels
 from perfctr.analysis.time.spans import has
 from perfctr.groups.counters import adds_up, counts_link_traffic, follows_the_clock
 from perfctr.groups.sampler import ChipTable
-from perfctr.intervals import Array, union
+from perfctr.model.intervals import Array, union
+from perfctr.recording import journal as j
 
 TIME_SLICE = 5e-3  # contexts that share a GPU take turns at least this often
 SAME_CLOCK = 10e-6  # the trace and the samples usually agree more closely than this

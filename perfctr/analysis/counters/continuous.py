@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from perfctr.analysis import journal as j
 from perfctr.analysis import measured as m
 from perfctr.analysis.counters import sums
 from perfctr.analysis.counters.chunk import Sampled
@@ -17,8 +16,9 @@ from perfctr.analysis.time.gpu import GpuTimes
 from perfctr.analysis.time.spans import Spans, has, launches_in
 from perfctr.groups.counters import adds_up, counts_link_traffic, follows_the_clock
 from perfctr.groups.sampler import TENSOR
-from perfctr.intervals import Array
-from perfctr.value import Value, estimated, exact, unavailable
+from perfctr.model.intervals import Array
+from perfctr.model.value import Value, estimated, exact, unavailable
+from perfctr.recording import journal as j
 
 QUANTUM = 8  # the SMs' counters move in steps of 4, which may fall on either side of a call
 SPLIT_LOSS = 2e-3  # about once a second, a sample that comes in two parts lacks some counts

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from perfctr.analysis.counters.cells import Cells, Design, Pieces
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 
 REPLICATES = 64  # an interval's width is then known to 9%
 # A class of pieces may differ this much from its label's rate, before any sample says so.

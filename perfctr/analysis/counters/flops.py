@@ -6,7 +6,7 @@ import numpy as np
 
 from perfctr.analysis.kernels.factors import Factor, Kernel, Pipe, Seen
 from perfctr.analysis.statistics import ratio_estimate
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 
 FEWEST_BURSTS = 3  # whose scatter may stand for the work that was not traced
 

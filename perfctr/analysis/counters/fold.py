@@ -12,7 +12,7 @@ from perfctr.analysis.counters.sums import Chunk
 from perfctr.analysis.kernels.code import Cubins
 from perfctr.analysis.kernels.known import Kernels
 from perfctr.groups.sampler import chip_table
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, Order, is_running
 from perfctr.recording.samples import read_folded, read_samples
 

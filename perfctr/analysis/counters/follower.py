@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from perfctr.analysis import journal as j
-from perfctr.analysis.calls import scramble, unstopped
+from perfctr.analysis.regions.calls import scramble, unstopped
 from perfctr.analysis.time.spans import has, launches_in
-from perfctr.errors import UsageError
-from perfctr.intervals import Array
+from perfctr.model.errors import UsageError
+from perfctr.model.intervals import Array
+from perfctr.recording import journal as j
 
 
 class Follower:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from perfctr.analysis.journal import GpuLog, Journal
 from perfctr.analysis.measured import STRANGER, Counts
 from perfctr.analysis.time.gpu import GpuTimes
 from perfctr.analysis.time.spans import Spans
+from perfctr.model.result import GpuInfo, Region
 from perfctr.nvidia.failure import VendorError
+from perfctr.recording.journal import GpuLog, Journal
 from perfctr.recording.mailbox import Mailbox, hex_digits
-from perfctr.result import GpuInfo, Region
 
 if TYPE_CHECKING:
     from perfctr.analysis.counters.sums import Chunk

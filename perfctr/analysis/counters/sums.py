@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from perfctr.analysis.counters.fit import REPLICATES
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 
 # The kinds of row: work of several kernels; of the only kernel so far; with counted instructions.
 MIXED, SOLE, PATCHED = range(3)

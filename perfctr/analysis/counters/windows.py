@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from perfctr.analysis import journal as j
 from perfctr.analysis import measured as m
 from perfctr.analysis.measured import Counted
 from perfctr.analysis.statistics import ratio_estimate
@@ -21,8 +20,9 @@ from perfctr.groups.counters import (
     follows_the_clock,
     patches_kernels,
 )
-from perfctr.intervals import Array
-from perfctr.value import Value, estimated, exact, leaving_out, unavailable
+from perfctr.model.intervals import Array
+from perfctr.model.value import Value, estimated, exact, leaving_out, unavailable
+from perfctr.recording import journal as j
 
 LEAST_WEIGHT = 0.25  # of a sample whose neighbours were all counted
 CLOCK_SWING = 0.15  # an H100 at its power limit runs about this much below its top clock

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from perfctr.analysis import journal as j
-from perfctr.analysis.format1.estimator import half_width
 from perfctr.analysis.format1.sampling import Guide, Sampled
 from perfctr.analysis.format1.stand_ins import StandIns
 from perfctr.analysis.format1.timing import Timing
@@ -22,8 +20,10 @@ from perfctr.analysis.measured import (
     TOO_FEW,
     UNPATCHED,
 )
+from perfctr.analysis.statistics import half_width
 from perfctr.groups.counters import adds_up, counts_only_kernels, patches_kernels
-from perfctr.value import Value, estimated, exact, leaving_out, unavailable
+from perfctr.model.value import Value, estimated, exact, leaving_out, unavailable
+from perfctr.recording import journal as j
 
 
 class Counts:

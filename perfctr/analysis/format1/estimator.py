@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfctr.analysis.statistics import student
-from perfctr.intervals import Array
+from perfctr.analysis.statistics import half_width
+from perfctr.model.intervals import Array
 
 FEW_SAMPLES = 8  # with fewer, that they are all equal may be chance
 ASSUMED_SPREAD = 0.05  # between like units, when nothing shows how much they differ
@@ -28,13 +28,6 @@ class Prediction:
     @property
     def half_width(self) -> float:
         return float(half_width(np.array(self.variance), np.array(self.instability)))
-
-
-def half_width(variance: Array, instability: Array) -> Array:
-    """Of a 95% interval. Both arguments may be sums over several series."""
-    reciprocal = instability / np.where(variance > 0, variance, 1) ** 2
-    widths: Array = student(reciprocal) * np.sqrt(variance)
-    return widths
 
 
 def nearest(marks: Array, positions: Array) -> Array:

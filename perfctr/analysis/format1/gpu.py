@@ -1,15 +1,15 @@
 """One GPU's regions from a journal of format 1."""
 
-from perfctr.analysis.calls import Calls, OpenSets
 from perfctr.analysis.format1.counts import Counts
 from perfctr.analysis.format1.timing import Timing
 from perfctr.analysis.format1.units import Units
 from perfctr.analysis.format1.wall import WallTime
-from perfctr.analysis.journal import GpuLog
 from perfctr.analysis.measured import Counted
+from perfctr.analysis.regions.calls import Calls, OpenSets
 from perfctr.groups.counters import patches_kernels
-from perfctr.intervals import Array
-from perfctr.value import Value
+from perfctr.model.intervals import Array
+from perfctr.model.value import Value
+from perfctr.recording.journal import GpuLog
 
 
 class Format1Gpu:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from perfctr.analysis.format1.estimator import Series
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 
 
 def alike(keys: Array, wanted: Array) -> list[Array]:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from perfctr.analysis import journal as j
 from perfctr.analysis.format1.units import Units
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
+from perfctr.recording import journal as j
 
 
 class Spans:

@@ -5,7 +5,7 @@ import numpy as np
 from perfctr.analysis.format1.estimator import Series, nearest
 from perfctr.analysis.format1.sampling import alike
 from perfctr.analysis.format1.units import Units
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 
 
 class StandIns:

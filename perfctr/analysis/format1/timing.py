@@ -2,15 +2,16 @@
 
 import numpy as np
 
-from perfctr.analysis import journal as j
-from perfctr.analysis.format1.estimator import START_DELAY, half_width
+from perfctr.analysis.format1.estimator import START_DELAY
 from perfctr.analysis.format1.sampling import Guide, Sampled
 from perfctr.analysis.format1.spans import Spans
 from perfctr.analysis.format1.stand_ins import StandIns
 from perfctr.analysis.format1.units import Units
 from perfctr.analysis.measured import CAPTURED, MOST_UNKNOWN, SLOWED, UNREAD
-from perfctr.intervals import Array
-from perfctr.value import Value, estimated, exact, unavailable
+from perfctr.analysis.statistics import half_width
+from perfctr.model.intervals import Array
+from perfctr.model.value import Value, estimated, exact, unavailable
+from perfctr.recording import journal as j
 
 HOST_STALL = 0.02  # host time in a visit that its like do not explain, such as compiling or reading
 

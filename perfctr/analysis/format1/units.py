@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from perfctr.analysis import journal as j
-from perfctr.analysis.calls import Calls, OpenSets, scramble
-from perfctr.analysis.journal import GpuLog
+from perfctr.analysis.regions.calls import Calls, OpenSets, scramble
 from perfctr.groups.counters import CANARY, adds_up, patches_kernels
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
+from perfctr.recording import journal as j
+from perfctr.recording.journal import GpuLog
 
 LOW_HALF = 0xFFFFFFFF
 

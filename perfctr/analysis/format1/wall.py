@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from perfctr.analysis import journal as j
 from perfctr.analysis.format1.estimator import START_DELAY
 from perfctr.analysis.format1.timing import Timing
 from perfctr.analysis.measured import MOST_UNKNOWN
-from perfctr.intervals import Array
-from perfctr.value import Value, estimated, exact
+from perfctr.model.intervals import Array
+from perfctr.model.value import Value, estimated, exact
+from perfctr.recording import journal as j
 
 
 class WallTime:

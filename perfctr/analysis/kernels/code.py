@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from perfctr.groups.sampler import ChipTable
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 
 INSTRUCTION_SIZE = 16
 OPCODE_MASK, NOP = 0x1FF, 0x118

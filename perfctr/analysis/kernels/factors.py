@@ -11,7 +11,7 @@ import numpy as np
 from perfctr.analysis.kernels.code import Code
 from perfctr.analysis.statistics import ratio_estimate
 from perfctr.groups.sampler import TENSOR, ChipTable
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
 
 WARP = 32
 # How far a kernel's mix may stray from one counted launch's, as a share of what its opcodes allow:

@@ -4,10 +4,10 @@ from collections import defaultdict
 
 import numpy as np
 
-from perfctr.analysis.journal import Places
 from perfctr.analysis.kernels.code import INSTRUCTION_SIZE, Code, Cubins
 from perfctr.analysis.kernels.factors import Kernel, Mix
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
+from perfctr.recording.journal import Places
 
 
 class Kernels:

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from perfctr.analysis import journal as j
 from perfctr.analysis.measured import CAPTURED, MOST_UNKNOWN, SLOWED, UNREAD
 from perfctr.analysis.time.spans import Spans, has, launches_in
-from perfctr.intervals import Array
-from perfctr.value import Value, estimated, exact, unavailable
+from perfctr.model.intervals import Array
+from perfctr.model.value import Value, estimated, exact, unavailable
+from perfctr.recording import journal as j
 
 START_DELAY = 90e-6  # the most that a window on an idle GPU has been seen to add to a launch
 CONVINCING = 4  # launches, whose scatter says how long another of their kernel takes

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from perfctr.analysis import journal as j
-from perfctr.analysis.calls import Calls, OpenSets
-from perfctr.analysis.journal import GpuLog
-from perfctr.intervals import Array
+from perfctr.analysis.regions.calls import Calls, OpenSets
+from perfctr.model.intervals import Array
+from perfctr.recording import journal as j
+from perfctr.recording.journal import GpuLog
 
 
 def has(records: Array, flag: int) -> Array:

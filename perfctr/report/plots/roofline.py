@@ -12,12 +12,12 @@ from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, NullLocator
 from matplotlib.transforms import Bbox
 
-from perfctr.errors import UsageError
+from perfctr.insight.roofline.verdict import judge
+from perfctr.model.errors import UsageError
+from perfctr.model.result import Region, Result
 from perfctr.report import tree
 from perfctr.report.plots import canvas
 from perfctr.report.text import rounded, shortened
-from perfctr.result import Region, Result
-from perfctr.roofline.verdict import judge
 
 HEIGHT = 5.4
 MOST_POINTS, MOST_LABELS = 5000, 14

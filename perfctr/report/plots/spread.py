@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from perfctr.ranks.statistics import by_name, statistics
+from perfctr.analysis.ranks.statistics import by_name, statistics
+from perfctr.model.result import Result, Spread
 from perfctr.report.plots import canvas
 from perfctr.report.text import shortened
-from perfctr.result import Result, Spread
 
 MOST_REGIONS, MOST_MARKS = 12, 200
 

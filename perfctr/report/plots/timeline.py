@@ -8,11 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from perfctr.intervals import Array
+from perfctr.model.intervals import Array
+from perfctr.model.result import Activity, Result
 from perfctr.report import tree
 from perfctr.report.plots import canvas
 from perfctr.report.text import shortened
-from perfctr.result import Activity, Result
 
 BINS = 700
 MOST_LANES, MOST_PANELS, MOST_GPUS = 14, 5, 8

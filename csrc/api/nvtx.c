@@ -1,0 +1,227 @@
+/* NVTX ranges as regions. Every object that uses NVTX loads NVTX_INJECTION64_PATH, and has its
+ * table of functions filled in. The handle of a domain or of a registered string is its text. */
+#define NVTX_NO_IMPL
+#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtPayload.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/table.h"
+#include "base/util.h"
+#include "core/names.h"
+#include "core/session.h"
+#include "marker.h"
+#include "perfctr.h"
+
+typedef char Name[MAX_NAME + 1];
+
+/* As UTF-8, whatever the program's locale. */
+static const char *narrow(const wchar_t *wide, Name text) {
+    static const unsigned char leads[] = {0, 0xc0, 0xe0, 0xf0};
+    char *end = text;
+    for (; wide && *wide && end + 4 <= text + MAX_NAME; wide++) {
+        const uint32_t point = (uint32_t)*wide > 0x10ffff ? 0xfffd : (uint32_t)*wide;
+        int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
+        *end++ = leads[more] | point >> 6 * more;
+        while (more--)
+            *end++ = 0x80 | (point >> 6 * more & 0x3f);
+    }
+    *end = 0;
+    return text;
+}
+
+/* A copy that lasts, and that equal texts share. Past the table's limit there is none. */
+static void *keep(const char *text) {
+    static struct table kept;
+    if (!text || !session_enter())
+        return NULL;
+    const size_t length = strnlen(text, MAX_NAME);
+    char *copy = table_get(&kept, hash_text(text, length), length + 1);
+    if (copy && !*copy)
+        memcpy(copy, text, length);
+    session_leave();
+    return copy;
+}
+
+static const char *name_of(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event,
+                           Name text) {
+    if (!event)
+        return NULL;
+    Name narrowed;
+    const int type = event->messageType;
+    const char *message =
+        type == NVTX_MESSAGE_TYPE_UNICODE      ? narrow(event->message.unicode, narrowed)
+        : type == NVTX_MESSAGE_TYPE_ASCII      ? event->message.ascii
+        : type == NVTX_MESSAGE_TYPE_REGISTERED ? (const char *)event->message.registered
+                                               : NULL;
+    const char *const prefix = domain ? (const char *)domain : "";
+    const bool named = message && *message &&
+                       snprintf(text, sizeof(Name), "%s%s%s", prefix, *prefix ? "@" : "", message);
+    return named ? text : NULL;
+}
+
+static void *DomainCreateA(const char *name) {
+    return keep(name);
+}
+
+static void *DomainCreateW(const wchar_t *name) {
+    Name text;
+    return keep(narrow(name, text));
+}
+
+static void *DomainRegisterStringA(nvtxDomainHandle_t domain, const char *string) {
+    (void)domain;
+    return keep(string);
+}
+
+static void *DomainRegisterStringW(nvtxDomainHandle_t domain, const wchar_t *string) {
+    Name text;
+    return DomainRegisterStringA(domain, narrow(string, text));
+}
+
+static nvtxRangeId_t DomainRangeStartEx(nvtxDomainHandle_t domain,
+                                        const nvtxEventAttributes_t *event) {
+    Name text;
+    return marker_begin(name_of(domain, event, text));
+}
+
+static void DomainRangeEnd(nvtxDomainHandle_t domain, nvtxRangeId_t id) {
+    (void)domain;
+    marker_end(id);
+}
+
+static int DomainRangePushEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event) {
+    Name text;
+    return marker_push(domain, name_of(domain, event, text));
+}
+
+static int DomainRangePop(nvtxDomainHandle_t domain) {
+    return marker_pop(domain);
+}
+
+static nvtxRangeId_t RangeStartEx(const nvtxEventAttributes_t *event) {
+    return DomainRangeStartEx(NULL, event);
+}
+
+static nvtxRangeId_t RangeStartA(const char *name) {
+    return marker_begin(name);
+}
+
+static nvtxRangeId_t RangeStartW(const wchar_t *name) {
+    Name text;
+    return marker_begin(narrow(name, text));
+}
+
+static void RangeEnd(nvtxRangeId_t id) {
+    marker_end(id);
+}
+
+static int RangePushEx(const nvtxEventAttributes_t *event) {
+    return DomainRangePushEx(NULL, event);
+}
+
+static int RangePushA(const char *name) {
+    return marker_push(NULL, name);
+}
+
+static int RangePushW(const wchar_t *name) {
+    Name text;
+    return marker_push(NULL, narrow(name, text));
+}
+
+static int RangePop(void) {
+    return marker_pop(NULL);
+}
+
+#define HANDLER(module, name)                                                                      \
+    {NVTX_CB_MODULE_##module, NVTX_CBID_##module##_##name, (NvtxFunctionPointer)name}
+
+static const struct {
+    NvtxCallbackModule module;
+    unsigned slot;
+    NvtxFunctionPointer function;
+} handlers[] = {
+    HANDLER(CORE, RangeStartEx),
+    HANDLER(CORE, RangeStartA),
+    HANDLER(CORE, RangeStartW),
+    HANDLER(CORE, RangeEnd),
+    HANDLER(CORE, RangePushEx),
+    HANDLER(CORE, RangePushA),
+    HANDLER(CORE, RangePushW),
+    HANDLER(CORE, RangePop),
+    HANDLER(CORE2, DomainRangeStartEx),
+    HANDLER(CORE2, DomainRangeEnd),
+    HANDLER(CORE2, DomainRangePushEx),
+    HANDLER(CORE2, DomainRangePop),
+    HANDLER(CORE2, DomainRegisterStringA),
+    HANDLER(CORE2, DomainRegisterStringW),
+    HANDLER(CORE2, DomainCreateA),
+    HANDLER(CORE2, DomainCreateW),
+};
+
+PERFCTR_API int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t get_table) {
+    int (*const first)(NvtxGetExportTableFunc_t) = session_first_copy(__func__);
+    if (first && first != InitializeInjectionNvtx2)
+        return first(get_table);
+    const NvtxExportTableCallbacks *callbacks = get_table(NVTX_ETID_CALLBACKS);
+    for (size_t i = 0; callbacks && i < sizeof handlers / sizeof *handlers; i++) {
+        NvtxFunctionTable table = NULL;
+        unsigned size = 0;
+        if (callbacks->GetModuleFunctionTable(handlers[i].module, &table, &size) &&
+            handlers[i].slot < size && table[handlers[i].slot])
+            *table[handlers[i].slot] = handlers[i].function;
+    }
+    return callbacks != NULL;
+}
+
+/* The payload extension has its own calls, and NCCL ends some plain ranges with them. A range that
+ * begins with one has its name inside a payload, which is not decoded. */
+static const char *payload_name(nvtxDomainHandle_t domain, Name text) {
+    const nvtxEventAttributes_t event = {.messageType = NVTX_MESSAGE_TYPE_ASCII,
+                                         .message.ascii = "(payload)"};
+    return name_of(domain, &event, text);
+}
+
+static int RangePushPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data,
+                            size_t count) {
+    (void)data, (void)count;
+    Name text;
+    return marker_push(domain, payload_name(domain, text));
+}
+
+static int RangePopPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data, size_t count) {
+    (void)data, (void)count;
+    return marker_pop(domain);
+}
+
+static nvtxRangeId_t RangeStartPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data,
+                                       size_t count) {
+    (void)data, (void)count;
+    Name text;
+    return marker_begin(payload_name(domain, text));
+}
+
+static void RangeEndPayload(nvtxDomainHandle_t domain, nvtxRangeId_t id,
+                            const nvtxPayloadData_t *data, size_t count) {
+    (void)domain, (void)data, (void)count;
+    marker_end(id);
+}
+
+#define PAYLOAD_HANDLER(name) [NVTX3EXT_CBID_nvtx##name] = (NvtxFunctionPointer)name
+
+static const NvtxFunctionPointer payload_handlers[] = {
+    PAYLOAD_HANDLER(RangePushPayload), PAYLOAD_HANDLER(RangePopPayload),
+    PAYLOAD_HANDLER(RangeStartPayload), PAYLOAD_HANDLER(RangeEndPayload)};
+
+PERFCTR_API int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t *module) {
+    int (*const first)(nvtxExtModuleInfo_t *) = session_first_copy(__func__);
+    if (first && first != InitializeInjectionNvtxExtension)
+        return first(module);
+    if (module->moduleId != NVTX_EXT_PAYLOAD_MODULEID || !module->segmentsCount)
+        return 1;
+    for (size_t i = 0; i < sizeof payload_handlers / sizeof *payload_handlers; i++)
+        if (payload_handlers[i] && i < module->segments->slotCount)
+            module->segments->functionSlots[i] = (intptr_t)payload_handlers[i];
+    return 1;
+}

@@ -1,0 +1,117 @@
+#include "callbacks.h"
+
+#include <cupti.h>
+#include <stdatomic.h>
+
+#include "base/plan.h"
+#include "base/util.h"
+#include "journal/journal.h"
+
+enum { MAX_CALLBACKS = 2048, NAMED_BY_EVERY_CUPTI = CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz };
+
+static uint8_t roles[MAX_CALLBACKS];
+static CUpti_SubscriberHandle subscriber;
+static bool watching;
+
+static atomic_int launches_under_way;
+static _Thread_local bool launching;
+
+/* A CUPTI newer than the driver names calls that it then refuses, as the driver lacks them. */
+static CUptiResult enable_roles(bool enable, enum role first, enum role last) {
+    CUptiResult result = CUPTI_SUCCESS;
+    bool any = false;
+    for (CUpti_CallbackId id = 0; id < MAX_CALLBACKS; id++) {
+        if (roles[id] < first || roles[id] > last)
+            continue;
+        result = cupti.EnableCallback(enable, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+        if (result && result != CUPTI_ERROR_INVALID_PARAMETER)
+            return result;
+        any |= !result;
+    }
+    return any ? CUPTI_SUCCESS : result;
+}
+
+/* With a name missing, work would go unseen and count as none. */
+static CUptiResult assign_roles(void) {
+    for (CUpti_CallbackId id = 1; id < MAX_CALLBACKS; id++) {
+        const char *name = NULL;
+        const CUptiResult result = cupti.GetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name);
+        const bool unused = result == CUPTI_ERROR_INVALID_PARAMETER || id > NAMED_BY_EVERY_CUPTI;
+        if (result && (!unused || id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel))
+            return result;
+        roles[id] = result || !name ? NONE : role_of(name);
+    }
+    return CUPTI_SUCCESS;
+}
+
+/* Modules are wanted only at first launches. But once that callback has been turned off, or if it
+ * is turned on late, the kernel trace and SASS metrics silently miss direct launches. */
+static CUptiResult enable_all(void) {
+    CUptiResult result = enable_roles(true, PROFILER_START, WAIT);
+    if (!result && plan.opcodes)
+        result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                                      CUPTI_CBID_RESOURCE_MODULE_PROFILED);
+    if (!result)
+        result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                                      CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
+    if (!result)
+        result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                                      CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
+    return result;
+}
+
+bool callbacks_subscribe(CUpti_CallbackFunc callback) {
+    const char *const missing = vendor_load();
+    if (missing) {
+        journal_note(NOTE_HOOKS_FAILED, 0, 0, missing);
+        return false;
+    }
+    CUptiResult result = assign_roles();
+    if (result) {
+        journal_note(NOTE_HOOKS_FAILED, 0, result, "cuptiGetCallbackName");
+    } else if ((result = cupti.Subscribe(&subscriber, callback, NULL))) {
+        journal_note(NOTE_HOOKS_FAILED, 0, result, "cuptiSubscribe");
+    } else if ((result = enable_all())) {
+        journal_note(NOTE_HOOKS_FAILED, 0, result, "cuptiEnableCallback");
+        cupti.Unsubscribe(subscriber);
+    }
+    subscriber = result ? NULL : subscriber;
+    return watching = !result;
+}
+
+bool callbacks_subscribed(void) {
+    return subscriber;
+}
+
+enum role callbacks_role(CUpti_CallbackId id) {
+    return id < MAX_CALLBACKS ? roles[id] : NONE;
+}
+
+void callbacks_watch_work(bool watch) {
+    if (subscriber && watch != watching)
+        enable_roles(watch, KERNEL, WAIT);
+    watching = watch;
+}
+
+void callbacks_launch_begins(void) {
+    launching = true;
+    launches_under_way++;
+}
+
+void callbacks_launch_ended(void) {
+    if (launching)
+        launches_under_way--;
+    launching = false;
+}
+
+void callbacks_await_launches(void) {
+    for (int waited = 0; launches_under_way > 0 && waited < 20000; waited++)
+        sleep_ns(MILLISECOND / 20);
+}
+
+void callbacks_unsubscribe(void) {
+    if (subscriber)
+        cupti.Unsubscribe(subscriber);
+    subscriber = NULL;
+    launches_under_way = 0;
+}

@@ -1,0 +1,25 @@
+/* Our subscription to CUPTI's callbacks, and the launches that are passing through them. */
+#pragma once
+
+#include "roles.h"
+#include "vendor.h"
+
+/* These run under the session lock. Subscribing journals its own failure. */
+bool callbacks_subscribe(CUpti_CallbackFunc callback);
+bool callbacks_subscribed(void);
+enum role callbacks_role(CUpti_CallbackId id);
+
+/* Turns the callbacks for launches, copies and waits on or off. */
+void callbacks_watch_work(bool watch);
+
+/* This thread's launch has been recorded, and may not have reached the GPU's queue yet. */
+void callbacks_launch_begins(void);
+/* Not under the lock, whose holder may be waiting for it. */
+void callbacks_launch_ended(void);
+
+/* Waits, a second or two at most, for other threads' launches to be queued. Each then falls on the
+ * side of a window's edge where it was recorded. */
+void callbacks_await_launches(void);
+
+/* Not under the lock: CUPTI may wait for callbacks that are waiting for it. */
+void callbacks_unsubscribe(void);

@@ -1,0 +1,38 @@
+#include "track.h"
+
+#include "base/util.h"
+#include "core/regions.h"
+
+struct span_record track_span(const struct track *track, uint16_t flags) {
+    flags |= track->flags;
+    return (struct span_record){.kind = regions.open || track->sampled ? RECORD_SPAN : 0,
+                                .gpu = track->gpu,
+                                .flags = flags,
+                                .launches = flags & (SPAN_TIMED | SPAN_WINDOW) ? track->subject
+                                                                               : track->launches,
+                                .segment = regions.marks};
+}
+
+void track_journal_untimed(const struct track *track, uint16_t flags) {
+    const struct span_record span = track_span(track, flags);
+    journal_write(&span);
+}
+
+void track_cut(struct track *track, uint16_t flags) {
+    clock_tick(track->clock, track_span(track, flags));
+    track->launches = 0;
+    track->last_cut = clock_ticked_at(track->clock);
+}
+
+uint32_t track_record(struct track *track, uint32_t symbol, uint16_t flags, uint64_t size,
+                      double odds) {
+    const struct launch_record record = {.kind = RECORD_LAUNCH,
+                                         .gpu = track->gpu,
+                                         .flags = flags,
+                                         .symbol = symbol,
+                                         .segment = regions.marks,
+                                         .size = size,
+                                         .odds = odds};
+    journal_write(&record);
+    return ++track->recorded;
+}

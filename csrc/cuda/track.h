@@ -1,0 +1,31 @@
+/* Cuts one GPU's time into spans, and says what ran in each. Under the session lock. */
+#pragma once
+
+#include "clock.h"
+
+struct track {
+    struct clock *clock; /* set while the GPU is attached */
+    int gpu;
+    CUcontext context;
+    bool sampled;      /* the PM sampler sees this GPU, so spans outside regions matter too */
+    uint32_t recorded; /* LAUNCH records so far, which are numbered from 1 */
+    int64_t last_cut;  /* host time */
+    bool saw_peer;     /* some work so far may wait for a peer */
+    bool host_waited;  /* for the GPU, since the last marker */
+    uint32_t launches; /* in the open span */
+    uint16_t flags;    /* that the open span will get */
+    uint32_t subject;  /* the LAUNCH record that a timed span or a window begins with */
+};
+
+/* The open span's record, without its times. */
+struct span_record track_span(const struct track *track, uint16_t flags);
+
+/* Journals it like that, where no event may be recorded. */
+void track_journal_untimed(const struct track *track, uint16_t flags);
+
+/* Ends the open span. */
+void track_cut(struct track *track, uint16_t flags);
+
+/* Journals a launch, and returns its number. */
+uint32_t track_record(struct track *track, uint32_t symbol, uint16_t flags, uint64_t size,
+                      double odds);

@@ -1,0 +1,345 @@
+#include "gpus.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "base/plan.h"
+#include "base/util.h"
+#include "core/regions.h"
+#include "core/session.h"
+#include "cuda/callbacks.h"
+#include "cuda/clock.h"
+#include "implicit.h"
+#include "journal/journal.h"
+
+/* Following another context means waiting for the GPU, and starting the counters anew. */
+enum { MAX_HANDOVERS = 8 };
+#define HANDOVER_TIMEOUT SECOND
+
+enum { NOT_MEASURED = -1, NOT_KNOWN = -2 };
+
+static struct state {
+    struct gpu {
+        CUcontext context;
+        bool used; /* the context has had work */
+        struct launches launches;
+    } gpus[MAX_GPUS];
+    int count;    /* one past the highest ordinal with a context */
+    int captures; /* under way, in any context */
+    int handovers;
+    bool finished, said_failure;
+    bool uncertain; /* there may be contexts that we do not follow */
+    struct table missed;
+    CUcontext ignored;           /* the last context found not to be measured */
+    CUcontext created[MAX_GPUS]; /* those not yet bound to a GPU */
+    int created_count;
+} state;
+
+#define EACH_GPU(gpu) for (struct gpu *gpu = state.gpus; gpu < state.gpus + state.count; gpu++)
+
+static int ordinal(const struct gpu *gpu) {
+    return gpu - state.gpus;
+}
+
+static bool attached(const struct gpu *gpu) {
+    return gpu->launches.track.clock;
+}
+
+static struct gpu *bound_to(CUcontext context) {
+    EACH_GPU(gpu) {
+        if (gpu->context == context)
+            return gpu;
+    }
+    return NULL;
+}
+
+enum { UUID_DIGITS = 2 * sizeof(CUuuid) };
+
+/* Leaves the GPU's UUID in `text`. */
+static void journal_attachment(int device, char text[256]) {
+    CUuuid uuid = {0};
+    if (driver.DeviceGetUuid(&uuid, device) != CUDA_SUCCESS) /* GPUs must still differ */
+        uuid = (CUuuid){{[sizeof uuid.bytes - 1] = device}};
+    for (size_t i = 0; i < sizeof uuid.bytes; i++)
+        sprintf(text + 2 * i, "%02x", (unsigned char)uuid.bytes[i]);
+    driver.DeviceGetName(text + UUID_DIGITS, 255 - UUID_DIGITS, device);
+    journal_write_text(
+        (struct heading_record){.kind = RECORD_ATTACH, .gpu = device, .segment = regions.marks},
+        text);
+    text[UUID_DIGITS] = 0;
+}
+
+/* The launcher's ordinals may differ from the program's, so this tells it whose power to log. */
+static void announce(const char *uuid) {
+    char path[PATH_MAX + 64];
+    snprintf(path, sizeof path, "%s/%.*s.gpu", plan.folder, UUID_DIGITS, uuid);
+    mknod(path, S_IFREG | 0600, 0);
+}
+
+static void attach(struct gpu *gpu) {
+    if (attached(gpu) || !gpu->context || state.captures)
+        return;
+    char uuid[256] = "";
+    journal_attachment(ordinal(gpu), uuid);
+    announce(uuid);
+    launches_attach(&gpu->launches, ordinal(gpu), gpu->context, uuid);
+    if (attached(gpu))
+        session_drain_at_exit();
+    else
+        gpu->context = NULL;
+}
+
+static void release(struct gpu *gpu) {
+    if (attached(gpu)) {
+        launches_detach(&gpu->launches, state.captures);
+        journal_write(&(struct heading_record){
+            .kind = RECORD_DETACH, .gpu = ordinal(gpu), .segment = regions.marks});
+    }
+    gpu->context = NULL;
+    gpu->used = false;
+}
+
+/* Work that cannot be measured makes the open regions unavailable, rather than short. */
+static void journal_missed_work(enum note_topic why, int device) {
+    bool *said = table_get(&state.missed, mix(mix(regions.set, why), device), sizeof *said);
+    if (!regions.open || (said && *said))
+        return;
+    if (said)
+        *said = true;
+    journal_write(&(struct heading_record){
+        .kind = RECORD_NOTE, .gpu = device, .flags = why, .segment = regions.marks});
+}
+
+static bool succeeded(CUresult result, const char *call) {
+    if (result != CUDA_SUCCESS && !state.said_failure)
+        journal_note(NOTE_HOOKS_FAILED, 0, result, call);
+    state.said_failure |= result != CUDA_SUCCESS;
+    return result == CUDA_SUCCESS;
+}
+
+/* Negative if the context is not on a measured GPU, or the driver does not say. */
+static int ordinal_of(CUcontext context) {
+    CUdevice device = -1;
+    if (!context || context == state.ignored)
+        return NOT_MEASURED;
+    if (!succeeded(driver.CtxPushCurrent(context), "cuCtxPushCurrent"))
+        return NOT_KNOWN;
+    const bool known = succeeded(driver.CtxGetDevice(&device), "cuCtxGetDevice");
+    driver.CtxPopCurrent(&(CUcontext){NULL});
+    if (!known)
+        return NOT_KNOWN;
+    if (device >= 0 && device < MAX_GPUS && plan.gpus >> device & 1)
+        return device;
+    state.ignored = context;
+    return NOT_MEASURED;
+}
+
+/* The old context's work may be waiting for the new one's, so waiting in vain ends all attempts. */
+static bool hand_over(struct gpu *gpu) {
+    if (state.captures || (attached(gpu) && state.handovers == MAX_HANDOVERS))
+        return false;
+    if (!attached(gpu))
+        return true;
+    const int64_t began = now_ns();
+    callbacks_await_launches();
+    const bool idle = launches_finish_within(&gpu->launches, HANDOVER_TIMEOUT);
+    state.handovers = idle ? state.handovers + 1 : MAX_HANDOVERS;
+    if (idle)
+        release(gpu);
+    journal_write(&(struct heading_record){.kind = RECORD_NOTE,
+                                           .gpu = ordinal(gpu),
+                                           .flags = NOTE_HANDOVER,
+                                           .number = (now_ns() - began) / 1000,
+                                           .segment = regions.marks});
+    return idle;
+}
+
+/* One context is followed on each GPU at a time: the last that had work. */
+static struct gpu *bind(CUcontext context, bool working) {
+    const int device = ordinal_of(context);
+    state.uncertain |= device == NOT_KNOWN;
+    for (int other = 0; device == NOT_KNOWN && working && other < state.count; other++)
+        journal_missed_work(NOTE_UNKNOWN_CONTEXT, other);
+    if (device < 0)
+        return NULL;
+    struct gpu *gpu = &state.gpus[device];
+    state.uncertain |= gpu->context != NULL;
+    if (state.finished || (gpu->used && !(working && hand_over(gpu)))) {
+        if (working)
+            journal_missed_work(state.finished ? NOTE_AFTER_EXIT : NOTE_SECOND_CONTEXT, device);
+        return NULL;
+    }
+    release(gpu);
+    gpu->context = context;
+    state.count = device < state.count ? state.count : device + 1;
+    return gpu;
+}
+
+/* The driver is still setting the context up, so it is first used at a marker or at its work. */
+void gpus_context_created(CUcontext context) {
+    if (state.created_count < MAX_GPUS)
+        state.created[state.created_count++] = context;
+    state.ignored = NULL;
+    callbacks_watch_work(true);
+}
+
+void gpus_join_late(void) {
+    CUcontext context = NULL;
+    state.uncertain = true;
+    if (driver.CtxGetCurrent(&context) == CUDA_SUCCESS && context)
+        gpus_context_created(context);
+}
+
+static void forget_created(CUcontext context) {
+    for (int i = 0; i < state.created_count; i++)
+        if (state.created[i] == context)
+            state.created[i--] = state.created[--state.created_count];
+}
+
+void gpus_context_ending(CUcontext context) {
+    forget_created(context);
+    struct gpu *gpu = bound_to(context);
+    if (gpu)
+        release(gpu);
+}
+
+/* Only the calling thread's context is sure to be complete: another may be under construction. */
+static void bind_current(void) {
+    CUcontext current = NULL;
+    driver.CtxGetCurrent(&current);
+    for (int i = 0; i < state.created_count; i++) {
+        if (state.created[i] == current) {
+            forget_created(current);
+            if (!bound_to(current))
+                bind(current, false);
+            return;
+        }
+    }
+}
+
+static void maybe_pause(void) {
+    struct pause pause = pause_draw();
+    EACH_GPU(gpu) {
+        if (pause.length && attached(gpu))
+            launches_pause(&gpu->launches, &pause);
+    }
+    pause_host(pause);
+}
+
+void gpus_mark(bool start, bool may_share_event) {
+    if (state.created_count)
+        bind_current();
+    EACH_GPU(gpu) {
+        attach(gpu);
+        if (attached(gpu))
+            launches_mark(&gpu->launches, state.captures, may_share_event);
+    }
+    if (plan.pausing && start && !state.captures)
+        maybe_pause();
+}
+
+/* Without counters, work matters only until every context has been seen to do some. */
+void gpus_review_watching(void) {
+    bool done = !plan.watching && !implicit_wants_launches() && !state.created_count &&
+                !state.uncertain && !state.captures;
+    EACH_GPU(gpu) {
+        done &= !gpu->context || gpu->used;
+    }
+    if (done)
+        callbacks_watch_work(false);
+}
+
+static struct gpu *working_on(CUcontext context) {
+    struct gpu *gpu = bound_to(context);
+    if (gpu && gpu->used)
+        return gpu;
+    if (!gpu)
+        gpu = bind(context, true);
+    if (gpu)
+        gpu->used = true;
+    if (gpu || context == state.ignored) {
+        forget_created(context);
+        gpus_review_watching();
+    }
+    return gpu;
+}
+
+/* A launch in a context that is not followed gets its region too, to be marked as missed. */
+static void begin_launch(const struct gpu *gpu, CUcontext context, const struct work *work) {
+    const int device = gpu ? ordinal(gpu) : ordinal_of(context);
+    if (device < 0 || state.finished)
+        return;
+    implicit_begin_launch(work->name, device);
+    if (!implicit_wants_launches()) /* that was the last */
+        gpus_review_watching();
+    if (!gpu)
+        journal_missed_work(NOTE_SECOND_CONTEXT, device);
+}
+
+void gpus_enter(CUcontext context, const struct work *work) {
+    struct gpu *gpu = !context ? NULL : work ? working_on(context) : bound_to(context);
+    if (work && implicit_wants_launches())
+        begin_launch(gpu, context, work);
+    if (gpu && work && state.captures)
+        journal_missed_work(NOTE_DURING_CAPTURE, ordinal(gpu));
+    if (!gpu || state.captures)
+        return;
+    if (work && (regions.open || plan.sampling))
+        attach(gpu);
+    if (attached(gpu) && plan.watching)
+        launches_enter(&gpu->launches, work);
+}
+
+void gpus_leave(CUcontext context) {
+    struct gpu *gpu = context ? bound_to(context) : NULL;
+    if (gpu && attached(gpu) && !state.captures)
+        launches_leave(&gpu->launches);
+    implicit_end_launch();
+}
+
+void gpus_before_graph(void) {
+    EACH_GPU(gpu) {
+        if (attached(gpu) && !state.captures)
+            launches_before_graph(&gpu->launches);
+    }
+}
+
+void gpus_capture_begins(void) {
+    EACH_GPU(gpu) {
+        if (regions.open)
+            attach(gpu);
+        if (attached(gpu) && !state.captures)
+            launches_capture_begins(&gpu->launches);
+    }
+    state.captures++;
+    callbacks_watch_work(true);
+}
+
+void gpus_capture_ended(void) {
+    if (!state.captures || --state.captures)
+        return;
+    EACH_GPU(gpu) {
+        if (attached(gpu))
+            launches_capture_ended(&gpu->launches);
+    }
+    gpus_review_watching();
+}
+
+bool gpus_capturing(void) {
+    return state.captures;
+}
+
+void gpus_finish(void) {
+    EACH_GPU(gpu) {
+        release(gpu);
+    }
+    state.created_count = 0;
+    state.finished = state.uncertain = true;
+    table_clear(&state.missed);
+    callbacks_watch_work(true);
+}
+
+void gpus_forget(void) {
+    memset(&state, 0, sizeof state);
+    pauses_forget();
+}

@@ -1,0 +1,34 @@
+/* Follows each GPU's context through markers, work and stream capture. All of these run under the
+ * session lock. */
+#pragma once
+
+#include "cuda/vendor.h"
+#include "launches.h"
+
+void gpus_context_created(CUcontext context);
+void gpus_context_ending(CUcontext context);
+
+/* The hooks were installed after CUDA may have started. */
+void gpus_join_late(void);
+
+/* A marker is about to change the open regions. */
+void gpus_mark(bool start, bool may_share_event);
+
+/* The program enters the driver to submit work, or with no `work` to wait for it, and leaves it. */
+void gpus_enter(CUcontext context, const struct work *work);
+void gpus_leave(CUcontext context);
+
+/* The program is about to build or upload a graph. */
+void gpus_before_graph(void);
+
+/* Stops watching launches if nothing needs them any more. */
+void gpus_review_watching(void);
+
+/* A context-wide event would invalidate a stream capture, so none is recorded during one. */
+void gpus_capture_begins(void);
+void gpus_capture_ended(void);
+bool gpus_capturing(void);
+
+/* Waits for the GPUs, journals what is left and lets go of them for the rest of the recording. */
+void gpus_finish(void);
+void gpus_forget(void);

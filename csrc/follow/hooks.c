@@ -1,0 +1,185 @@
+#include "hooks.h"
+
+#include <cupti.h>
+#include <errno.h>
+
+#include "base/plan.h"
+#include "base/util.h"
+#include "core/regions.h"
+#include "core/session.h"
+#include "cuda/callbacks.h"
+#include "cuda/roles.h"
+#include "cuda/torch_profiler.h"
+#include "cuda/vendor.h"
+#include "gpus.h"
+#include "implicit.h"
+#include "journal/journal.h"
+#include "sources/cubins.h"
+
+static _Thread_local bool began_capture;
+/* Once work that waits for a peer is captured, any graph may hold it. */
+static uint16_t graph_flags;
+
+static struct work kernel(const CUpti_CallbackData *call, const void *function, uint64_t threads) {
+    struct work work = {.function = (uintptr_t)function,
+                        .size = threads,
+                        .flags = LAUNCH_KERNEL,
+                        .name = call->symbolName ? call->symbolName : call->functionName};
+    work.kernel = plan.watching ? kernels_find(&work) : NULL;
+    work.flags |= work.kernel && work.kernel->waits_for_peer ? LAUNCH_PEER : 0;
+    return work;
+}
+
+static bool is_cooperative(const CUlaunchConfig *config) {
+    for (unsigned i = 0; config->attrs && i < config->numAttrs; i++)
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE)
+            return config->attrs[i].value.cooperative;
+    return false;
+}
+
+#define THREADS(p)                                                                                 \
+    ((uint64_t)p->gridDimX * p->gridDimY * p->gridDimZ * p->blockDimX * p->blockDimY * p->blockDimZ)
+
+/* cuLaunchCooperativeKernel's parameters begin like cuLaunchKernel's, and every linear copy or
+ * fill has its length where cuMemcpy has. `stream` is left alone where it is not known. */
+static struct work describe(enum role role, const CUpti_CallbackData *call, CUstream *stream) {
+    const cuLaunchKernel_params *plain = call->functionParams;
+    const cuLaunchKernelEx_params *extended = call->functionParams;
+    struct work work = {.function = (uintptr_t)call->functionName, .name = call->functionName};
+    if (role == KERNEL || role == COOPERATIVE_KERNEL) {
+        *stream = plain->hStream;
+        work = kernel(call, plain->f, THREADS(plain));
+        work.cooperative = role == COOPERATIVE_KERNEL;
+    } else if (role == KERNEL_EX && extended->config) {
+        *stream = extended->config->hStream;
+        work = kernel(call, extended->f, THREADS(extended->config));
+        work.cooperative = is_cooperative(extended->config);
+    } else if (role == GRAPH) {
+        const cuGraphLaunch_params *graph = call->functionParams;
+        *stream = graph->hStream;
+        work.function = (uintptr_t)graph->hGraph;
+        work.flags = LAUNCH_GRAPH | graph_flags;
+    } else if (role == LINEAR_COPY) {
+        work.size = ((const cuMemcpy_params *)call->functionParams)->ByteCount;
+    } else if (role != COPY) {
+        work.flags = role == GPU_WAIT ? LAUNCH_PEER : LAUNCH_KERNEL;
+    }
+    work.size += !work.size;
+    work.correlation = call->correlationId;
+    if (!work.kernel && plan.watching)
+        work.kernel = kernels_find(&work);
+    return work;
+}
+
+#define UNKNOWN_STREAM ((CUstream)UINTPTR_MAX)
+
+/* A captured launch runs nothing. Stream 0 can be captured only where it means the thread's own. */
+static bool captured(const CUpti_CallbackData *call, CUstream stream) {
+    if (!gpus_capturing() || stream == UNKNOWN_STREAM)
+        return gpus_capturing() && began_capture;
+    if (!stream && !strstr(call->functionName, "_ptsz"))
+        return false;
+    CUstreamCaptureStatus status;
+    return driver.StreamIsCapturing(stream ? stream : CU_STREAM_PER_THREAD, &status) ||
+           status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static void on_module(const CUpti_ModuleResourceData *module) {
+    const int error = errno;
+    if (session_active && module && module->pCubin)
+        cubins_save_awaited(module->moduleId, module->pCubin, module->cubinSize);
+    errno = error;
+}
+
+static bool capture_is_over(CUresult result) {
+    return result == CUDA_SUCCESS || result == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED ||
+           result == CUDA_ERROR_STREAM_CAPTURE_UNJOINED;
+}
+
+static void on_exit_from(enum role role, const CUpti_CallbackData *call) {
+    const CUresult result = *(const CUresult *)call->functionReturnValue;
+    cubins_await(NULL, NULL);
+    if (role == BEGIN_CAPTURE ? result != CUDA_SUCCESS
+                              : role == END_CAPTURE && capture_is_over(result)) {
+        began_capture = false;
+        gpus_capture_ended();
+    } else if (role >= KERNEL) {
+        gpus_leave(call->context);
+    }
+}
+
+static void on_work(enum role role, const CUpti_CallbackData *call) {
+    CUstream stream = UNKNOWN_STREAM;
+    const struct work work = describe(role, call, &stream);
+    if (captured(call, stream))
+        graph_flags |= work.flags & LAUNCH_PEER;
+    else
+        gpus_enter(call->context, &work);
+    if (plan.counting || plan.sampling || (work.flags && implicit_in_launch()))
+        callbacks_launch_begins();
+}
+
+static void on_call(enum role role, const CUpti_CallbackData *call) {
+    if (call->callbackSite == CUPTI_API_EXIT) {
+        on_exit_from(role, call);
+    } else if (role == PROFILER_START || role == PROFILER_STOP) {
+        regions_profile(role == PROFILER_START);
+    } else if (role == BEGIN_CAPTURE) {
+        began_capture = true;
+        gpus_capture_begins();
+    } else if (role == BUILD_GRAPH) {
+        gpus_before_graph();
+    } else if (role == GREEN_CONTEXT) {
+        if (plan.watching)
+            journal_note(NOTE_GREEN_CONTEXT, 0, 0, "");
+    } else if (role == WAIT) {
+        torch_profiler_check();
+        gpus_enter(call->context, NULL);
+    } else if (role >= KERNEL) {
+        on_work(role, call);
+    }
+}
+
+static void CUPTIAPI callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
+                              const void *data) {
+    (void)unused;
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED) {
+        on_module(((const CUpti_ResourceData *)data)->resourceDescriptor);
+        return;
+    }
+    callbacks_launch_ended();
+    if (!session_enter())
+        return;
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
+        on_call(callbacks_role(id), data);
+    else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED)
+        gpus_context_created(((const CUpti_ResourceData *)data)->context);
+    else if (domain == CUPTI_CB_DOMAIN_RESOURCE)
+        gpus_context_ending(((const CUpti_ResourceData *)data)->context);
+    session_leave();
+}
+
+static void before_marker(bool start, bool may_share_event) {
+    torch_profiler_check();
+    gpus_mark(start, may_share_event);
+}
+
+void hooks_install(void) {
+    if (callbacks_subscribed() || !callbacks_subscribe(callback))
+        return;
+    torch_profiler_find();
+    regions_observe(before_marker);
+}
+
+void hooks_install_late(void) {
+    if (vendor_driver())
+        hooks_install();
+    if (callbacks_subscribed())
+        gpus_join_late();
+}
+
+void hooks_remove(void) {
+    callbacks_unsubscribe();
+    graph_flags = 0;
+    torch_profiler_forget();
+}

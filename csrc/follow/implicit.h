@@ -1,0 +1,22 @@
+/* The regions that no marker names: the whole run, and each launch inside a region.
+ * All of these run under the session lock. */
+#pragma once
+
+#include <stdbool.h>
+
+/* CUDA has started. The whole run stays open to the end, or until the program hits a marker. */
+void implicit_begin_run(void);
+
+/* Whether that ended the whole run. */
+bool implicit_marker_hit(void);
+
+bool implicit_wants_launches(void);
+
+/* This thread enters and leaves a launch. Another thread's launch ends its region too. */
+void implicit_begin_launch(const char *symbol, int gpu);
+void implicit_end_launch(void);
+
+/* Whether the current segment is one launch's. */
+bool implicit_in_launch(void);
+
+void implicit_forget(void);

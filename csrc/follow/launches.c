@@ -1,0 +1,283 @@
+#include "launches.h"
+
+#include "base/plan.h"
+#include "base/util.h"
+#include "core/regions.h"
+#include "cuda/callbacks.h"
+#include "sources/cubins.h"
+#include "sources/sampler.h"
+#include "sources/trace.h"
+
+/* Of the budget. Markers, callbacks and the power that running counters draw need the rest. */
+#define RANGES_SHARE 0.5
+#define MIXES_SHARE 0.1
+#define RANGES_ALLOWANCE (10 * MILLISECOND)
+#define MIXES_ALLOWANCE MILLISECOND
+/* Counting its instructions slows a triad 23 times and a loop of FMAs 40 times, on an H200. */
+enum { PATCHED_SLOWDOWN = 40 };
+/* The analysis can use samples only up to the end of the latest span. */
+#define LONGEST_SPAN (250 * MILLISECOND)
+
+static void end_timing(struct launches *l) {
+    struct kernel *const kernel = l->chosen.kernel;
+    callbacks_await_launches();
+    if (l->track.sampled)
+        clock_time_launch(l->track.clock, kernel->loaded_at, &kernel->duration);
+    track_cut(&l->track, 0);
+    l->track.flags &= ~SPAN_TIMED;
+}
+
+/* Ends the timing or the window of the chosen launch, if there is one. */
+static void end_chosen(struct launches *l, bool firmly) {
+    if (l->track.flags & SPAN_TIMED)
+        end_timing(l);
+    if (!l->window.open || !window_close(&l->window, &l->track, firmly) || !l->chosen.stratum)
+        return;
+    draws_charge(&l->draws, l->chosen.stratum, l->chosen.pass, l->window.cost,
+                 l->window.change_cost);
+}
+
+static void begin_timing(struct launches *l) {
+    callbacks_await_launches();
+    track_cut(&l->track, 0);
+    l->track.flags |= SPAN_TIMED;
+    l->track.subject = l->track.recorded + 1;
+}
+
+/* Carries a draw out, and returns the launch's flags for that. */
+static uint16_t begin_chosen(struct launches *l, struct draw draw, struct kernel *kernel,
+                             struct stratum *stratum) {
+    const bool opens = draw.pass >= 0 && window_drain(&l->window, &l->track) &&
+                       window_open(&l->window, &l->track, draw.pass);
+    if (!opens && !draw.timed)
+        return 0;
+    if (!opens)
+        begin_timing(l);
+    l->chosen = (__typeof__(l->chosen)){kernel, stratum, draw.pass, pthread_self(), now_ns()};
+    return opens ? LAUNCH_COUNTED | LAUNCH_OPENS : LAUNCH_TIMED;
+}
+
+/* Patched kernels do not run from a graph, and launching one in such a window breaks CUPTI. */
+static uint64_t barred_passes(uint16_t flags) {
+    return flags & LAUNCH_PEER                     ? UINT64_MAX
+           : flags & LAUNCH_GRAPH && plan.patching ? ~plan.graph_passes
+                                                   : 0;
+}
+
+/* A stratum is one kernel or kind of copy in one set of open regions, within a factor 2 in size. */
+static struct draw draw_range(struct launches *l, const struct work *work,
+                              struct stratum **stratum) {
+    const uint64_t barred = barred_passes(work->flags);
+    if (plan.everything)
+        return (struct draw){.pass = barred & 1 ? -1 : 0, .odds = 1};
+    window_save(&l->window, &l->track);
+    const uint64_t size_class = __builtin_clzll(work->size | 1);
+    if (!(*stratum =
+              draws_stratum(&l->draws, mix(mix(regions.set, work->kernel->key), size_class))))
+        return (struct draw){.pass = -1};
+    if (l->window.counters)
+        l->draws.passes = counters_passes(l->window.counters);
+    return draws_next(&l->draws, *stratum, barred, window_pass(&l->window), now_ns());
+}
+
+static void count_in_range(struct launches *l, const struct work *work) {
+    struct kernel *const kernel = work->kernel;
+    struct stratum *stratum = NULL;
+    struct draw draw = {.pass = -1};
+    uint16_t flags = l->window.open ? LAUNCH_COUNTED : 0;
+    if (!l->window.open && !l->window.failed) {
+        draw = draw_range(l, work, &stratum);
+        flags = begin_chosen(l, draw, kernel, stratum);
+    }
+    track_record(&l->track, kernel->symbol, work->flags | flags, work->size, draw.odds);
+}
+
+/* A kernel's first launch shows its code and its length, and so whether its mix of instructions
+ * matters and what counting them will cost. A matrix product's flops follow from its opcodes.
+ * The `novel` launch is always left unpatched, so that its regions have a true time for it. */
+static struct draw draw_mix(struct launches *l, const struct work *work, bool novel,
+                            struct stratum **stratum) {
+    struct kernel *const kernel = work->kernel;
+    const struct draw none = {.pass = -1};
+    if (!plan.mixes || l->window.open || l->window.failed || work->flags != LAUNCH_KERNEL ||
+        work->cooperative || (kernel->loaded_at && !kernel->has_flops))
+        return none;
+    if (novel)
+        return (struct draw){.pass = -1, .timed = true};
+    if (!kernel->has_flops || !(*stratum = draws_stratum(&l->draws, kernel->key)))
+        return none;
+    struct stratum *const s = *stratum;
+    if (!s->cost) {
+        s->sampled = kernel->has_tensor;
+        if (!kernel->duration && (s->sampled || !window_drain(&l->window, &l->track)))
+            return none;
+        s->cost = PATCHED_SLOWDOWN * kernel->duration;
+    }
+    return draws_next(&l->draws, s, 0, 0, now_ns());
+}
+
+/* Whether this kernel is the first of its kind in these regions, and how many others they have. */
+static bool is_new_member(struct launches *l, const struct kernel *kernel, uint64_t *others) {
+    bool *seen = table_get(&l->members, mix(regions.set, kernel->key), sizeof *seen);
+    uint64_t *count = table_get(&l->members, mix(regions.set, 0), sizeof *count);
+    const bool novel = seen && count && !*seen;
+    if (novel) {
+        *seen = true;
+        ++*count;
+    }
+    *others = count ? *count - 1 : 1;
+    return novel;
+}
+
+/* The sampler counts everything. What is left to learn is which kernels did that work. */
+static void describe_to_sampler(struct launches *l, const struct work *work) {
+    struct kernel *const kernel = work->kernel;
+    if (!plan.opcodes || !(work->flags & (LAUNCH_KERNEL | LAUNCH_GRAPH)))
+        return;
+    uint64_t others;
+    const bool novel = is_new_member(l, kernel, &others);
+    if (novel && !kernel->loaded_at)
+        cubins_await(kernel, work->flags & LAUNCH_KERNEL ? work->name : NULL);
+    struct stratum *stratum = NULL;
+    const struct draw draw = draw_mix(l, work, novel, &stratum);
+    const uint16_t flags = begin_chosen(l, draw, kernel, stratum);
+    if (novel || flags)
+        track_record(&l->track, kernel->symbol, work->flags | flags, kernel->cubin, draw.odds);
+    if (l->window.open)
+        return;
+    if (regions.open && (others || work->flags & LAUNCH_GRAPH))
+        bursts_launch(&l->bursts, &l->track, work, novel);
+    else
+        bursts_skip(&l->track, SPAN_SOLE);
+}
+
+void launches_enter(struct launches *l, const struct work *work) {
+    struct track *const track = &l->track;
+    window_host_arrives(&l->window, track, !work);
+    track->host_waited |= !work || !work->flags; /* a copy may block */
+    if (!work)
+        return;
+    const bool barred = barred_passes(work->flags) & UINT64_C(1) << window_pass(&l->window);
+    track->saw_peer |= work->flags & LAUNCH_PEER;
+    if (!plan.everything || barred)
+        end_chosen(l, work->flags & LAUNCH_GRAPH && track->flags & SPAN_PATCHED);
+    if (track->sampled && track->launches && now_ns() - track->last_cut > LONGEST_SPAN)
+        track_cut(track, 0);
+    if (track->sampled)
+        describe_to_sampler(l, work);
+    else if (plan.counting && regions.open)
+        count_in_range(l, work);
+    track->launches++;
+}
+
+/* Under --replay a window lasts to the next marker. */
+void launches_leave(struct launches *l) {
+    const bool chosen = l->window.open || l->track.flags & SPAN_TIMED;
+    if (chosen && !plan.everything && pthread_equal(l->chosen.thread, pthread_self())) {
+        if (l->track.flags & SPAN_PATCHED && l->chosen.called_at) /* the call does the patching */
+            window_delayed_host(&l->track, l->chosen.called_at, DELAY_COUNTING);
+        l->chosen.called_at = 0;
+        end_chosen(l, false);
+    }
+    window_host_returns(&l->window);
+}
+
+void launches_mark(struct launches *l, bool capturing, bool may_share) {
+    struct track *const track = &l->track;
+    const uint16_t flags = SPAN_LAST | (track->host_waited ? SPAN_WAITED : 0);
+    window_host_arrives(&l->window, track, false);
+    if (capturing) {
+        if (regions.open)
+            track_journal_untimed(track, SPAN_CAPTURE | SPAN_LAST);
+    } else {
+        end_chosen(l, false);
+        if (!may_share || track->launches || track->host_waited ||
+            !clock_share_tick(track->clock, track_span(track, SPAN_LAST)))
+            track_cut(track, flags);
+    }
+    track->host_waited = false;
+    window_host_returns(&l->window);
+}
+
+void launches_pause(struct launches *l, struct pause *pause) {
+    pause_gpu(pause, l->track.context, &l->pause_stream, l->track.clock,
+              track_span(&l->track, SPAN_PAUSE));
+}
+
+void launches_before_graph(struct launches *l) {
+    if (l->track.sampled)
+        end_chosen(l, true);
+}
+
+void launches_capture_begins(struct launches *l) {
+    end_chosen(l, true);
+    track_cut(&l->track, 0);
+    if (l->track.sampled)
+        bursts_skip(&l->track, 0);
+}
+
+void launches_capture_ended(struct launches *l) {
+    track_cut(&l->track, SPAN_CAPTURE);
+}
+
+/* CUPTI's set-up for counting instructions takes 0.1 s, in which the sampler is starting too. */
+static bool await_sampler(struct launches *l, const char *uuid) {
+    const int64_t began = now_ns();
+    sampler_request(uuid);
+    if (plan.mixes)
+        l->window.failed =
+            !instructions_open(&l->window.instructions, l->track.gpu, l->track.context);
+    const bool sampled = sampler_await(uuid);
+    if (!sampled) {
+        instructions_close(&l->window.instructions);
+        l->window.failed = false;
+    }
+    journal_note(NOTE_SAMPLED, l->track.gpu, sampled, "");
+    window_delayed_host(&l->track, began, DELAY_COUNTING);
+    return sampled;
+}
+
+void launches_attach(struct launches *l, int gpu, CUcontext context, const char *uuid) {
+    *l =
+        (struct launches){.track = {.gpu = gpu, .context = context, .recorded = l->track.recorded}};
+    const bool sampled = l->track.sampled = plan.sampling && await_sampler(l, uuid);
+    l->draws =
+        (struct draws){.share = plan.budget_ppm * 1e-6 * (sampled ? MIXES_SHARE : RANGES_SHARE),
+                       .allowance = sampled ? MIXES_ALLOWANCE : RANGES_ALLOWANCE,
+                       .passes = sampled,
+                       .first_is_warm_up = !sampled,
+                       .timed_launch = !sampled && plan.patching ? 2 : 0,
+                       .random = plan_seed(mix(now_ns(), gpu))};
+    bursts_begin(&l->bursts);
+    l->track.clock = clock_open(gpu, context);
+    if (l->track.clock)
+        clock_tick(l->track.clock, (struct span_record){0});
+    l->track.last_cut = now_ns();
+}
+
+bool launches_finish_within(struct launches *l, int64_t timeout) {
+    track_cut(&l->track, 0);
+    return clock_reaches(l->track.clock, clock_ticks(l->track.clock), timeout);
+}
+
+/* If the GPU never finishes, the profiler is abandoned: stopping it would hang the program. */
+void launches_detach(struct launches *l, bool capturing) {
+    struct track *const track = &l->track;
+    if (!capturing)
+        track_cut(track, 0);
+    const bool idle = !capturing && clock_settle(track->clock);
+    l->window.open &= idle;
+    launches_mark(l, capturing, false);
+    trace_want(track->gpu, false);
+    if (idle) {
+        clock_settle(track->clock);
+        window_shut_down(&l->window, track);
+        if (l->pause_stream)
+            driver.StreamDestroy(l->pause_stream);
+    }
+    trace_finish(idle);
+    clock_close(track->clock);
+    table_clear(&l->draws.strata);
+    table_clear(&l->members);
+    track->clock = NULL;
+}

@@ -1,0 +1,44 @@
+/* Follows one GPU's launches: counts them, and times, traces or opens a window around those that
+ * are drawn. Under the session lock. */
+#pragma once
+
+#include "cuda/pause.h"
+#include "sources/bursts.h"
+#include "sources/window.h"
+
+struct launches {
+    struct track track;
+    struct window window;
+    struct draws draws;
+    struct bursts bursts;
+    struct table members; /* the kernels that have run in each set of open regions */
+    CUstream pause_stream;
+    struct { /* the launch that is being timed or counted */
+        struct kernel *kernel;
+        struct stratum *stratum;
+        int pass;
+        pthread_t thread;
+        int64_t called_at; /* 0 once the launch call has returned */
+    } chosen;
+};
+
+/* `uuid` is the GPU's, in 32 hex digits. */
+void launches_attach(struct launches *launches, int gpu, CUcontext context, const char *uuid);
+void launches_detach(struct launches *launches, bool capturing);
+
+/* Waits for the work so far. False if the GPU makes no progress for that long. */
+bool launches_finish_within(struct launches *launches, int64_t timeout);
+
+/* `may_share`: this marker may use the last one's tick, if it follows at once. */
+void launches_mark(struct launches *launches, bool capturing, bool may_share);
+void launches_pause(struct launches *launches, struct pause *pause);
+
+/* The host enters the driver, to submit work or with no `work` to wait, and leaves it. */
+void launches_enter(struct launches *launches, const struct work *work);
+void launches_leave(struct launches *launches);
+
+/* Ends patching, as the program is about to build a graph. */
+void launches_before_graph(struct launches *launches);
+
+void launches_capture_begins(struct launches *launches);
+void launches_capture_ended(struct launches *launches);

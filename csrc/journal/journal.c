@@ -1,0 +1,149 @@
+/* Records go straight into a shared mapping, so they survive however the process ends. */
+#include "journal.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/plan.h"
+
+/* The journal is a series of files, so that the launcher can delete those that it has folded. */
+enum { FORMAT = 2, RECORD_SIZE = 32, BLOCK = 1 << 18, BLOCKS_PER_FILE = 16 };
+enum { PER_BLOCK = BLOCK / RECORD_SIZE };
+#define SUFFIX ".journal"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct journal {
+    char path[PATH_MAX + 32];      /* of the first file */
+    struct journal_header *header; /* in the first block, which stays mapped to take an error */
+    struct text_record *block;
+    size_t blocks, used;
+    bool failed;
+} journal;
+
+static int open_file(void) {
+    if (!journal.blocks) {
+        snprintf(journal.path, sizeof journal.path, "%s/XXXXXX" SUFFIX, plan.folder);
+        return mkostemps(journal.path, strlen(SUFFIX), O_CLOEXEC);
+    }
+    if (journal.blocks < BLOCKS_PER_FILE)
+        return open(journal.path, O_RDWR | O_CLOEXEC);
+    char path[sizeof journal.path + 32];
+    snprintf(path, sizeof path, "%s.%zu", journal.path, journal.blocks / BLOCKS_PER_FILE);
+    const int create = journal.blocks % BLOCKS_PER_FILE ? 0 : O_CREAT | O_EXCL;
+    return open(path, O_RDWR | O_CLOEXEC | create, 0600);
+}
+
+/* No descriptor stays open: the program may close or reuse any. Space is reserved first, because
+ * a store to a mapping on a full disk raises SIGBUS. Returns an errno value. */
+static int map_block(void **block) {
+    const off_t offset = (off_t)(journal.blocks % BLOCKS_PER_FILE) * BLOCK;
+    struct rlimit limit;
+    const bool fits = getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur >= (rlim_t)offset + BLOCK;
+    const int file = open_file();
+    if (file < 0)
+        return errno;
+    int error = EFBIG;
+    while (fits && (error = posix_fallocate(file, offset, BLOCK)) == EINTR)
+        continue;
+    if (!error) {
+        *block = mmap(NULL, BLOCK, PROT_READ | PROT_WRITE, MAP_SHARED, file, offset);
+        error = *block == MAP_FAILED ? errno : 0;
+    }
+    close(file);
+    return error;
+}
+
+static void unmap_block(void) {
+    if (journal.blocks > 1)
+        munmap(journal.block, BLOCK);
+}
+
+static bool next_block(void) {
+    void *block = NULL;
+    const int error = map_block(&block);
+    if (error) {
+        if (journal.header)
+            journal.header->error = error;
+        else
+            fprintf(stderr,
+                    "perfctr: cannot write a journal in %s: %s. Set TMPDIR to a folder "
+                    "with room.\n",
+                    plan.folder, strerror(error));
+        journal.failed = true;
+        return false;
+    }
+    unmap_block();
+    journal.block = block;
+    journal.used = 0;
+    if (!journal.blocks++) {
+        journal.header = block;
+        *journal.header = (struct journal_header){.format = FORMAT, .pid = getpid()};
+        memcpy(journal.header->magic, "PERFCTRJ", sizeof journal.header->magic);
+        journal.used = 1;
+    }
+    return true;
+}
+
+/* The kind is stored last, so a record cut short reads as the end of the journal. */
+static void append(const void *record) {
+    if (journal.failed || ((!journal.block || journal.used == PER_BLOCK) && !next_block()))
+        return;
+    const uint8_t *const bytes = record;
+    struct text_record *slot = &journal.block[journal.used++];
+    memcpy(slot->text, bytes + 1, sizeof slot->text);
+    __atomic_store_n(&slot->kind, bytes[0], __ATOMIC_RELEASE);
+}
+
+void journal_write(const void *record) {
+    pthread_mutex_lock(&lock);
+    append(record);
+    pthread_mutex_unlock(&lock);
+}
+
+void journal_write_text(struct heading_record heading, const char *text) {
+    const size_t length = strlen(text), room = RECORD_SIZE - 1;
+    heading.length = length;
+    pthread_mutex_lock(&lock);
+    append(&heading);
+    for (size_t done = 0; done < length; done += room) {
+        struct text_record part = {.kind = RECORD_TEXT};
+        memcpy(part.text, text + done, length - done < room ? length - done : room);
+        append(&part);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void journal_note(enum note_topic topic, int gpu, int code, const char *text) {
+    journal_write_text(
+        (struct heading_record){.kind = RECORD_NOTE, .gpu = gpu, .flags = topic, .number = code},
+        text);
+}
+
+void journal_note_once(bool *said, enum note_topic topic, int code) {
+    if (!*said)
+        journal_note(topic, 0, code, "");
+    *said = true;
+}
+
+void journal_close(void) {
+    pthread_mutex_lock(&lock);
+    unmap_block();
+    if (journal.header)
+        munmap(journal.header, BLOCK);
+    journal = (struct journal){0};
+    pthread_mutex_unlock(&lock);
+}
+
+void journal_forget(void) {
+    pthread_mutex_init(&lock, NULL);
+    journal = (struct journal){0};
+}

@@ -1,0 +1,199 @@
+/* The journal's records, which docs/formats.md explains. The build generates the Python reader's
+ * types from this file, so it holds only enums and structs.
+ *
+ * Every record has 32 bytes and begins with its kind. Times are nanoseconds on CLOCK_MONOTONIC. A
+ * segment is the stretch between two markers, numbered by the markers before it. */
+#pragma once
+
+#include <stdint.h>
+
+enum record_kind {
+    RECORD_TEXT = 1,
+    RECORD_NAME,
+    RECORD_START,
+    RECORD_STOP,
+    RECORD_ATTACH,
+    RECORD_DETACH,
+    RECORD_SPAN,
+    RECORD_UNIT, /* only in format 1 */
+    RECORD_COUNTERS,
+    RECORD_VALUE,
+    RECORD_NOTE,
+    RECORD_VARIABLE,
+    RECORD_LAUNCH,
+    RECORD_SYMBOL,
+    RECORD_DELAY,
+    RECORD_CUBIN,
+    RECORD_INSTRUCTION,
+    RECORD_BURST,
+    RECORD_TRACED,
+};
+
+enum note_topic {
+    NOTE_UNMATCHED_STOP = 1,
+    NOTE_NO_NAME,
+    NOTE_TOO_MANY_REGIONS,
+    NOTE_HOOKS_FAILED,
+    NOTE_CLOCK_FAILED,
+    NOTE_COUNTERS_FAILED,
+    NOTE_SECOND_CONTEXT,
+    NOTE_AFTER_EXIT,
+    NOTE_DURING_CAPTURE,
+    NOTE_PAUSES_FAILED,
+    NOTE_RESET,
+    NOTE_WRITE_FILE,
+    NOTE_UNMATCHED_POP,
+    NOTE_TOO_DEEP,
+    NOTE_TOO_MANY_LAUNCHES,
+    NOTE_WAIT_IN_VAIN,
+    NOTE_NOT_COMPILABLE,
+    NOTE_GRAPH_SPLIT,
+    NOTE_TORCH_PROFILER,
+    NOTE_RESET_WHILE_OPEN,
+    NOTE_HANDOVER,
+    NOTE_OPEN_AT_FORK,
+    NOTE_LONG_NAME,
+    NOTE_UNKNOWN_CONTEXT,
+    NOTE_SAMPLED,
+    NOTE_MIXES_FAILED,
+    NOTE_TRACE_FAILED,
+    NOTE_GREEN_CONTEXT,
+};
+
+enum name_flag { NAME_WHOLE_RUN = 1, NAME_KERNEL = 2, NAME_FILTERED = 4 };
+
+enum span_flag {
+    SPAN_LAST = 1,       /* of its segment */
+    SPAN_PAUSE = 4,      /* perfctr kept the GPU idle */
+    SPAN_CAPTURE = 8,    /* a stream capture was under way */
+    SPAN_LOST = 16,      /* it includes spans whose events could not be recorded */
+    SPAN_WAITED = 32,    /* the host waited for the GPU in this segment */
+    SPAN_TIMED = 64,     /* it is one launch, at full speed */
+    SPAN_WINDOW = 128,   /* it is a counter window */
+    SPAN_PATCHED = 256,  /* its kernels were patched, and so slowed */
+    SPAN_TRACED = 512,   /* its kernels were traced */
+    SPAN_SOLE = 1024,    /* its regions have had only one kernel so far */
+    SPAN_STARVED = 2048, /* the GPU had run out of work at its end */
+};
+
+enum launch_flag {
+    LAUNCH_COUNTED = 1, /* it ran in a window */
+    LAUNCH_OPENS = 2,   /* and was the first in it */
+    LAUNCH_KERNEL = 4,
+    LAUNCH_GRAPH = 8,
+    LAUNCH_PEER = 16, /* it may wait for a peer */
+    LAUNCH_TIMED = 32,
+};
+
+enum delay_cause {
+    DELAY_WAITING = 1, /* perfctr made the host wait for earlier work */
+    DELAY_COUNTING,    /* the host did perfctr's work */
+    DELAY_GPU,         /* the GPU may have idled because of either */
+};
+
+struct journal_header {
+    char magic[8];
+    uint32_t format, pid;
+    uint32_t error; /* the errno that ended the journal early */
+    uint32_t unused[3];
+};
+
+/* NAME, ATTACH, DETACH, COUNTERS, NOTE, VARIABLE and SYMBOL. TEXT records with `length` bytes in
+ * all follow it. */
+struct heading_record {
+    uint8_t kind, gpu;
+    uint16_t flags;  /* a name's flags, or a note's topic */
+    uint32_t number; /* of the region or symbol, or a note's code */
+    int64_t segment; /* for a kernel's name: the number of the region that launched it */
+    int64_t unused;
+    int64_t length;
+};
+
+struct text_record {
+    uint8_t kind;
+    char text[31];
+};
+
+/* START and STOP. */
+struct marker_record {
+    uint8_t kind, unused[3];
+    uint32_t region;
+    int64_t time;
+    int64_t thread;
+    int64_t unused_end;
+};
+
+/* The GPU's time from one event to the next. */
+struct span_record {
+    uint8_t kind, gpu;
+    uint16_t flags;
+    uint32_t launches; /* with SPAN_TIMED or SPAN_WINDOW: the number of its LAUNCH record instead */
+    int64_t segment;
+    int64_t duration;
+    int64_t end;
+};
+
+/* A GPU's are numbered from 1. */
+struct launch_record {
+    uint8_t kind, gpu;
+    uint16_t flags;
+    uint32_t symbol;
+    int64_t segment;
+    int64_t size; /* threads or bytes; on a GPU that is sampled, the hash of its cubin instead */
+    double odds;  /* with which it was to get a window */
+};
+
+struct value_record {
+    uint8_t kind, gpu;
+    uint16_t counter; /* its place in the COUNTERS record */
+    uint32_t launch;  /* that opened the window */
+    int64_t unused;
+    double value;
+    int64_t unused_end;
+};
+
+struct delay_record {
+    uint8_t kind, gpu;
+    uint16_t cause;
+    uint32_t unused;
+    int64_t segment;
+    int64_t duration;
+    int64_t end;
+};
+
+/* Where a kernel's code lies in the file HASH.cubin. */
+struct cubin_record {
+    uint8_t kind, unused[3];
+    uint32_t symbol;
+    int64_t offset;
+    int64_t hash;
+    int64_t size;
+};
+
+/* How often one instruction ran in one launch. */
+struct instruction_record {
+    uint8_t kind, gpu;
+    uint16_t by_thread; /* 0 if the count is of warps */
+    uint32_t symbol;
+    int64_t launch;
+    int64_t offset;
+    int64_t count;
+};
+
+/* A run of launches that were traced. */
+struct burst_record {
+    uint8_t kind, gpu;
+    uint16_t unused_flags;
+    uint32_t burst;
+    int64_t unused[2];
+    double odds;
+};
+
+struct traced_record {
+    uint8_t kind, gpu;
+    uint16_t burst;
+    uint32_t symbol;
+    int64_t segment;
+    int64_t start;
+    int64_t end;
+};

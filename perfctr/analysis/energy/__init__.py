@@ -1,0 +1,1 @@
+"""Joules and the other values of NVML's sensors."""

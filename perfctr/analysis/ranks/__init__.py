@@ -1,0 +1,1 @@
+"""Statistics over ranks and GPUs."""

@@ -1,0 +1,1 @@
+"""What follows from results: merging, comparing, verdicts and prediction."""

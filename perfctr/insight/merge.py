@@ -1,0 +1,117 @@
+"""Makes one result of those of several ranks."""
+
+import itertools
+import os
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from perfctr.analysis.ranks.naming import MISSING, missing_ranks, spell_ranks
+from perfctr.analysis.ranks.sharing import SHARED
+from perfctr.analysis.ranks.statistics import PEAK, by_name, statistics
+from perfctr.model.errors import UsageError
+from perfctr.model.result import GroupInfo, Region, Result, Spread, Statistics, load
+from perfctr.model.value import Value, unavailable
+
+
+def are_ranks_of_a_job(results: Sequence[Result]) -> bool:
+    ranks = [rank for result in results for rank in result.ranks]
+    return all(result.ranks for result in results) and len(ranks) == len(set(ranks))
+
+
+def _one_value(key: str, spread: Spread) -> Value:
+    if spread.reason:
+        return unavailable(spread.reason).named(spread.mean.label, spread.mean.unit)
+    return spread.sum or (spread.max if key == PEAK else spread.mean)
+
+
+def _together(members: list[Region], summary: Statistics, gpu: int | None) -> Region:
+    return Region(
+        name=summary.name,
+        gpu=gpu,
+        calls=sum(member.calls for member in members),
+        metrics={key: _one_value(key, s) for key, s in summary.metrics.items() if key != "calls"},
+        events={key: _one_value(key, spread) for key, spread in summary.events.items()},
+        open_calls=sum(member.open_calls for member in members),
+        processes=sum(member.processes for member in members),
+        kernel_of=summary.kernel_of,
+        parent=members[0].parent,
+        launches=sum(member.launches or 0 for member in members) or None,
+    )
+
+
+def _groups(results: Sequence[Result]) -> list[GroupInfo]:
+    found: dict[str, GroupInfo] = {}
+    for group in (group for result in results for group in result.groups):
+        if len(group.metrics) >= len(found.setdefault(group.name, group).metrics):
+            found[group.name] = group
+    return list(found.values())
+
+
+def _warnings(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
+    said: dict[str, list[int]] = defaultdict(list)
+    for result, own in zip(results, ranks, strict=True):
+        for warning in result.warnings:
+            if not warning.startswith(MISSING):
+                said[warning] += own
+    warnings = [f"{spell_ranks(sorted(by))}: {warning}" for warning, by in said.items()]
+    if len({result.command[0] for result in results if result.command}) > 1:
+        warnings.append("these results are of different programs. Check the list of files.")
+    return warnings
+
+
+def _sharing(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
+    users = Counter(gpu.uuid for result in results for gpu in result.gpus)
+    sharing = [any(users[gpu.uuid] > 1 for gpu in result.gpus) for result in results]
+    if not (numbers := sorted(itertools.chain(*itertools.compress(ranks, sharing)))):
+        return []
+    if all(result.ranks for result in itertools.compress(results, sharing)):
+        return [f"{spell_ranks(numbers)} shared a GPU, and if {SHARED}"]
+    return [
+        f"{spell_ranks(numbers)} used the same GPU, and are not of one job. If they ran at the "
+        "same time, the sums count its energy and power more than once."
+    ]
+
+
+def merge(parts: Iterable[Result | str | os.PathLike[str]]) -> Result:
+    """Of results or their files. If they are not a job's ranks, they are numbered in turn."""
+    results = [part if isinstance(part, Result) else load(part) for part in parts]
+    if not results:
+        raise UsageError("there is no result to merge. Check the list of files.")
+    ranked = are_ranks_of_a_job(results)
+    if not ranked and any(result.merged for result in results):
+        raise UsageError(
+            "one of these results is merged already, and repeats others. Leave it out."
+        )
+    results = sorted(results, key=lambda result: result.ranks) if ranked else results
+    ranks = [result.ranks if ranked else [index] for index, result in enumerate(results)]
+    members = []
+    for result, own in zip(results, ranks, strict=True):
+        members += (result.per_rank if ranked else []) or [
+            replace(region, rank=own[0], host=result.host) for region in result.regions
+        ]
+    first = results[0]
+    gpus = list({gpu.uuid: gpu for result in results for gpu in result.gpus}.values())
+    merged = Result(
+        groups=_groups(results),
+        gpus=gpus,
+        command=first.command,
+        exit_status=next((r.exit_status for r in results if r.exit_status), first.exit_status),
+        replay=all(result.replay for result in results),
+        host=", ".join(dict.fromkeys(result.host for result in results)),
+        started=min(result.started for result in results),
+        versions=first.versions,
+        ranks=sorted(rank for own in ranks for rank in own),
+        job_size=max(result.job_size or 0 for result in results) or None if ranked else None,
+        per_rank=members,
+        merged=True,
+        partial=any(result.partial for result in results),
+    )
+    merged.statistics = statistics(members, merged.groups)
+    gpu = gpus[0].index if len(gpus) == 1 else None
+    for own_members, summary in zip(by_name(members).values(), merged.statistics, strict=True):
+        on_gpu = any(member.gpu is not None for member in own_members)
+        merged.regions.append(_together(own_members, summary, gpu if on_gpu else None))
+    merged.warnings = _warnings(results, ranks) + missing_ranks(merged)
+    merged.warnings += _sharing(results, ranks)
+    return merged

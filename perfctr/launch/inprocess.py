@@ -1,0 +1,108 @@
+"""perfctr.measure(): a measurement inside the calling process, with no launcher."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from perfctr import marker
+from perfctr.analysis.build import build_result
+from perfctr.groups.library import find_groups
+from perfctr.installed import MAX_GPUS
+from perfctr.launch.launch import polling, sampling
+from perfctr.launch.plan import DEFAULT_OVERHEAD, Request, make_plan
+from perfctr.model.errors import UsageError
+from perfctr.model.result import Result
+from perfctr.recording.folder import RunFolder
+from perfctr.recording.selection import WHOLE_RUN
+
+_WHOLE_BLOCK_MARKER = "perfctr.measure"  # so that it cannot merge with a region of the user's
+
+
+class measure:
+    """Measures the regions marked inside a `with` block, and the whole block as `total`.
+
+        with perfctr.measure("MEM") as run:
+            ...
+        run.result["step"]["dram_read_bytes"].value
+
+    `groups` are as for -g, `gpus` as for -G, and `pauses` and `counting` as the options.
+    `overhead` is a fraction: 0.02 is 2%.
+    Entering raises PerfctrError if they cannot be measured here.
+    """
+
+    def __init__(
+        self,
+        *groups: str | os.PathLike[str] | Iterable[str],
+        gpus: int | Iterable[int] | None = None,
+        overhead: float = DEFAULT_OVERHEAD,
+        pauses: bool = False,
+        counting: str = "auto",
+    ) -> None:
+        lists = ([group] if isinstance(group, str | os.PathLike) else group for group in groups)
+        names = [os.fspath(name) for listed in lists for name in listed]
+        chosen = None if gpus is None else [gpus] if isinstance(gpus, int) else list(gpus)
+        if chosen is not None and (not chosen or not set(chosen) <= set(range(MAX_GPUS))):
+            raise UsageError(f"gpus={chosen} must be CUDA ordinals, such as [0, 1].")
+        if isinstance(overhead, str) or not 0 <= overhead <= 100:
+            raise UsageError(f"overhead={overhead} must be a fraction of run time, such as 0.02.")
+        command = [sys.executable, *sys.argv]
+        found = find_groups(names or ["TIME"])
+        self._request = Request(
+            command, found, chosen, overhead=overhead, pauses=pauses, counting=counting
+        )
+        self._result: Result | None = None
+        self._stack = ExitStack()
+
+    @property
+    def result(self) -> Result:
+        if self._result is None:
+            raise UsageError("the result is ready once the `with` block has ended.")
+        return self._result
+
+    def __enter__(self) -> measure:
+        if marker._library is not None:
+            raise UsageError(
+                "this process is being measured already. perfctr.measure() cannot be nested, "
+                "or run under the perfctr command."
+            )
+        self._result = None
+        plan = make_plan(self._request)
+        with ExitStack() as stack:
+            folder = RunFolder.create(plan)
+            stack.callback(shutil.rmtree, folder.path, ignore_errors=True)
+            self._plan, self._folder, self._pid = plan, folder, os.getpid()
+            self._running = stack.enter_context(ExitStack())
+            self._running.enter_context(sampling(plan, folder))
+            self._running.enter_context(polling(plan, folder))
+            self._running.enter_context(_recording(folder))
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        if os.getpid() != self._pid:  # a forked child: the folder is its parent's
+            return
+        with self._stack:
+            self._running.close()
+            self._folder.manifest.statuses.append(0)  # it ended in good order
+            result = build_result(self._folder, self._plan.explain).result
+        result.exit_status = None
+        result._rename(_WHOLE_BLOCK_MARKER, None if WHOLE_RUN in result else WHOLE_RUN)
+        self._result = result
+
+
+@contextmanager
+def _recording(folder: RunFolder) -> Iterator[None]:
+    library = marker._open_library()
+    if library.perfctr_recording_begin(os.fsencode(folder.step(0))):
+        raise UsageError("another thread is measuring this process. Use one perfctr.measure().")
+    marker._use(library)
+    try:
+        with marker.region(_WHOLE_BLOCK_MARKER):
+            yield
+    finally:
+        marker._use(None)
+        library.perfctr_recording_end()

@@ -1,0 +1,131 @@
+"""Carries out a plan."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from importlib import import_module
+
+from perfctr import installed
+from perfctr.launch.kokkos import has_only_recent_kokkos
+from perfctr.launch.plan import Plan
+from perfctr.launch.process import Process, inherited_environment, signals_held
+from perfctr.launch.stdin import RepeatedInput
+from perfctr.nvidia.failure import VendorError
+from perfctr.nvidia.libraries import find_nvml
+from perfctr.recording.folder import POWER, RunFolder
+from perfctr.recording.mailbox import hex_digits
+from perfctr.recording.selection import OLD_KOKKOS_VARIABLE, tool_variables
+
+
+@dataclass
+class Launch:
+    """How to start the program, beyond its command."""
+
+    environment: dict[str, str] = field(default_factory=inherited_environment)
+    redirects: Mapping[int, int] = field(default_factory=dict)
+    timeout: float | None = None
+    announce: Callable[[str], None] = lambda message: None
+
+
+def polling(plan: Plan, folder: RunFolder) -> AbstractContextManager[None]:
+    if not plan.request.needs_sensors:
+        return contextlib.nullcontext()
+    from perfctr.nvidia.nvml import Card, open_cards
+    from perfctr.sources.sensors import Poller, append_to
+
+    def take(uuids: set[str]) -> list[Card]:
+        return [left.pop(names) for names in list(left) if names & uuids]
+
+    def newly_used() -> list[Card]:
+        """A program may number the GPUs differently, by a CUDA_VISIBLE_DEVICES of its own."""
+        return take(folder.used_gpus()) if left else []
+
+    chosen = plan.survey.chosen(plan.request.gpus) if plan.request.gpus else []
+    try:
+        cards = open_cards(find_nvml())
+        left = {frozenset(map(hex_digits, [c.uuid, *c.mig_uuids()])): c for c in cards}
+        first = take({hex_digits(gpu.uuid) for gpu in chosen}) or take(set().union(*left))
+        write = append_to(folder.path / POWER)
+        return Poller(first, plan.request.groups, write, newly_used).running()
+    except VendorError as failure:
+        raise plan.refusal(failure) from None
+
+
+@contextlib.contextmanager
+def sampling(plan: Plan, folder: RunFolder) -> Iterator[Callable[[int], None]]:
+    """Yields a function that takes the program's process ID."""
+    if not (order := plan.order()):
+        yield lambda pid: None
+        return
+    from perfctr.launch.sampler import Sampling
+
+    with Sampling(folder.mailbox, order, plan.libraries.cupti.path or "").running() as running:
+        if plan.request.counting == "continuous" and (failure := running.start_now()):
+            raise plan.refusal(failure)
+        yield running.follow
+
+
+def spare_the_cores() -> None:
+    """Before NumPy loads, whose BLAS threads would compete with the program."""
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+def _load_analysis(sampled: bool) -> None:
+    """While the program runs, not after it."""
+    spare_the_cores()
+    for module in (
+        "perfctr.analysis.build",
+        "perfctr.cli.deliver",
+        "perfctr.report.tables",
+        "numpy.ma",
+        *["perfctr.analysis.counters.fold", "perfctr.analysis.counters.continuous"] * sampled,
+    ):
+        import_module(module)
+
+
+def recording_environment(
+    plan: Plan, folder: RunFolder, index: int, inherited: dict[str, str]
+) -> dict[str, str]:
+    variables = tool_variables(plan.request.selection)
+    if plan.request.selection.kokkos and has_only_recent_kokkos(plan.request.command):
+        variables.remove(OLD_KOKKOS_VARIABLE)
+    return {
+        "CUDA_INJECTION64_PATH": str(installed.LIBRARY),
+        **{k: v for k, v in inherited.items() if v or k != "CUDA_INJECTION64_PATH"},
+        **dict.fromkeys(variables, str(installed.LIBRARY)),
+        "PERFCTR_RUN": str(folder.step(index)),
+        "PERFCTR_LIBRARY": str(installed.LIBRARY),
+    }
+
+
+def _run_step(
+    plan: Plan, folder: RunFolder, index: int, launch: Launch, mask: set[int], stdin: dict[int, int]
+) -> bool:
+    """Whether the next step should run."""
+    environment = recording_environment(plan, folder, index, launch.environment)
+    first = polling(plan, folder) if index == 0 else contextlib.nullcontext()
+    with sampling(plan, folder) as follow, first:
+        process = Process(plan.request.command, environment, mask, {**stdin, **launch.redirects})
+        follow(process.pid)
+        loader = threading.Thread(target=_load_analysis, args=(bool(plan.steps[0].sampled),))
+        loader.start()
+        status = process.wait(timeout=launch.timeout)
+    loader.join()
+    folder.record(status, process)
+    return status >= 0 and not process.interrupted and bool(folder.journals(index))
+
+
+def execute(plan: Plan, folder: RunFolder, launch: Launch) -> None:
+    count = len(plan.steps)
+    repeated = RepeatedInput(folder.path / "stdin", count)
+    with signals_held() as mask:
+        for index in range(count):
+            if count > 1:
+                purpose = f"counter pass {index} of {count - 1}" if index else "timing"
+                launch.announce(f"run {index + 1} of {count}: {purpose}")
+            with repeated.redirects() as stdin:
+                if not _run_step(plan, folder, index, launch, mask, stdin):
+                    break

@@ -1,0 +1,266 @@
+"""Checks a request against this machine, and decides what each run of the program records."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from perfctr.groups.counters import patches_kernels
+from perfctr.groups.model import POWER_NAMES, Group
+from perfctr.groups.sampler import chip_table
+from perfctr.installed import MAX_GPUS
+from perfctr.model.errors import CannotMeasure, UsageError
+from perfctr.nvidia.catalog import Fit, Survey
+from perfctr.nvidia.failure import VendorError
+from perfctr.nvidia.libraries import Libraries, find_libraries
+from perfctr.recording import ranks
+from perfctr.recording.mailbox import Order, hex_digits
+from perfctr.recording.selection import Selection, spellings, tool_variables
+
+if TYPE_CHECKING:  # a run that goes well starts without the code that explains failures
+    from perfctr.diagnose.causes import Cause
+
+DEFAULT_OVERHEAD = 0.02
+COUNTING = ("auto", "continuous", "windows")
+# Shorter samples tell short calls apart better. At this, ROOFLINE takes about half a core.
+SAMPLE_PERIOD = 250e-6
+MOST_LAUNCHES = 1_000_000  # that a process records one by one
+# Words in the symbols of kernels that wait for a peer: NCCL's, NVSHMEM's, vLLM's and DeepEP's.
+PEER_LIBRARIES = ("nccl", "nvshmem", "cross_device_reduce", "deep_ep")
+
+
+@dataclass
+class Request:
+    command: list[str]
+    groups: list[Group]
+    gpus: list[int] | None = None
+    replay: bool = False
+    overhead: float = DEFAULT_OVERHEAD
+    pauses: bool = False
+    selection: Selection = field(default_factory=Selection)
+    peer_kernels: list[str] = field(default_factory=list)
+    counting: str = "auto"
+
+    @property
+    def needs_counters(self) -> bool:
+        return any(group.needs_counters for group in self.groups)
+
+    @property
+    def needs_sensors(self) -> bool:
+        return any(group.sensor_names for group in self.groups)
+
+
+@dataclass
+class Step:
+    """One run of the program. The first gives the times and the energy."""
+
+    passes: dict[str, list[list[str]]] = field(default_factory=dict)  # by chip
+    everything: bool = False
+    sampled: dict[str, list[str]] = field(default_factory=dict)  # by chip, where that comes first
+    wanted: list[str] = field(default_factory=list)  # the counters that those are sampled for
+
+    @property
+    def counters(self) -> list[str]:
+        in_windows = (name for chip in self.passes.values() for batch in chip for name in batch)
+        return sorted({*in_windows, *self.wanted})
+
+    @property
+    def with_opcodes(self) -> bool:
+        return any(chip_table(chip).pipes_of(self.wanted) for chip in self.sampled)
+
+    @property
+    def graph_passes(self) -> int:
+        """The passes that patch kernels on no chip, as bits."""
+        return sum(
+            1 << index
+            for index, batches in enumerate(zip(*self.passes.values(), strict=False))
+            if not any(patches_kernels(name) for batch in batches for name in batch)
+        )
+
+
+@dataclass
+class Plan:
+    request: Request
+    libraries: Libraries
+    survey: Survey
+    steps: list[Step]
+    warnings: list[str] = field(default_factory=list)
+    why_windows: dict[str, str] = field(default_factory=dict)  # by chip
+    present: dict[str, list[str]] = field(default_factory=dict)  # each chip's deciding counters
+    _explained: dict[str, str] = field(default_factory=dict)
+
+    def causes(self, failure: VendorError) -> "list[Cause]":
+        from perfctr.diagnose.explain import explain
+
+        return explain(failure, self.libraries, self.survey)
+
+    def refusal(self, failure: VendorError) -> CannotMeasure:
+        from perfctr.diagnose.explain import refusal
+
+        return refusal(self.request.groups, self.causes(failure))
+
+    def explain(self, failure: VendorError) -> str:
+        """The causes of a failure during the run, looked up once."""
+        if str(failure) not in self._explained:
+            self._explained[str(failure)] = " Also, ".join(map(str, self.causes(failure)))
+        return self._explained[str(failure)]
+
+    def summary(self) -> str:
+        names = ", ".join(group.name for group in self.request.groups)
+        count = sum(max(map(len, step.passes.values()), default=0) for step in self.steps)
+        passes = f"{count} counter pass{'es' if count != 1 else ''}"
+        if self.request.replay:
+            return f"{names}: {passes} and timing, so the program runs {count + 1} times"
+        if not self.why_windows:
+            return f"{names}: counted continuously, in one run"
+        why = "; ".join(dict.fromkeys(self.why_windows.values()))
+        return f"{names}: {passes}, spread over one run. Counting by windows, as {why}"
+
+    def order(self) -> Order | None:
+        """For the PM sampler, if it has anything to do."""
+        sampled = self.steps[0].sampled
+        gpus = self.survey.chosen(self.request.gpus)
+        chips = {hex_digits(gpu.uuid): gpu.chip for gpu in gpus if gpu.chip and gpu.chip in sampled}
+        counters = {gpu: sampled[chip] for gpu, chip in chips.items()}
+        return Order(counters, SAMPLE_PERIOD, chips, self.steps[0].with_opcodes) if chips else None
+
+    def details(self, level: int) -> Iterator[str]:
+        for name, found in (("driver", self.libraries.driver), ("CUPTI", self.libraries.cupti)):
+            if level:
+                yield f"{name}: {found.path or 'not found'}"
+        batches = [(c, b) for step in self.steps for c, own in step.passes.items() for b in own]
+        for chip, batch in batches if level > 1 else ():
+            yield f"a pass on {chip}: {', '.join(batch)}"
+        for chip, batch in self.steps[0].sampled.items() if level > 1 else ():
+            yield f"the sampler on {chip}: {', '.join(batch)}"
+
+    def settings(self, step: Step) -> bytes:
+        """The file that the C library reads: key=value entries, each ended by a zero byte."""
+        selection = self.request.selection
+        tables = [chip_table(chip) for chip in step.sampled]
+        entries = {
+            "cupti": self.libraries.cupti.path,
+            "gpus": sum(1 << index for index in set(self.request.gpus or range(MAX_GPUS))),
+            "sampling": int(bool(step.sampled)),
+            "opcodes": int(step.with_opcodes),
+            "watching": int(self.request.needs_counters),
+            "counting": int(bool(step.passes)),
+            "patching": int(any(map(patches_kernels, step.counters))),
+            "graph_passes": step.graph_passes,
+            "seed": os.environ.get("PERFCTR_SEED"),
+            "pausing": int(self.request.pauses and step is self.steps[0]),
+            "everything": int(step.everything),
+            "budget_ppm": round(self.request.overhead * 1e6),
+            "whole_run": int(selection.whole_run),
+            "kernels": int(selection.kernels),
+            "most_launches": MOST_LAUNCHES,
+            "await_profiler": int(selection.await_profiler),
+            **{f"counters.{chip}": _spell(passes) for chip, passes in step.passes.items()},
+        }
+        spelt = [names for group in self.request.groups for names in group.spellings.values()]
+        lists: dict[str, list[str] | list[int]] = {
+            "flop_opcode": [code for table in tables for code in table.flop_opcodes(step.wanted)],
+            "tensor_opcode": [code for table in tables for code in table.tensor_opcodes()],
+            "region": _for_fnmatch(selection.only),
+            "exclude_region": _for_fnmatch(selection.excluded),
+            "peer_library": list(PEER_LIBRARIES),
+            "peer_kernel": self.request.peer_kernels,
+            "variable": ranks.VARIABLES,
+            # The program may load another release of CUPTI than the one that was asked.
+            **{f"spelling.{name}": names for names in spelt for name in names},
+        }
+        pairs = [*entries.items(), *((key, item) for key in lists for item in lists[key])]
+        return b"".join(os.fsencode(f"{k}={v}\0") for k, v in pairs if v is not None)
+
+
+def _for_fnmatch(patterns: list[str]) -> list[str]:
+    return [pattern.replace("\\", "\\\\") for pattern in spellings(patterns)]
+
+
+def _spell(passes: list[list[str]]) -> str:
+    return ";".join("*" * any(map(patches_kernels, names)) + ",".join(names) for names in passes)
+
+
+def _why_windows(request: Request, survey: Survey, fits: dict[str, Fit]) -> dict[str, str]:
+    """For each chip that the sampler will not serve. Raises if the request insists on it."""
+    if request.counting not in COUNTING:
+        raise UsageError(
+            f"counting must be one of {', '.join(COUNTING)}, not {request.counting!r}."
+        )
+    general = None
+    if request.replay or request.counting == "windows":
+        general = "--replay was asked for" if request.replay else "that was asked for"
+    elif any(gpu.mps for gpu in survey.chosen(request.gpus)):
+        general = "the sampler cannot tell the clients of MPS apart"
+    reasons = {chip: why for chip, fit in fits.items() if (why := general or fit.obstacle)}
+    for why in reasons.values() if request.counting == "continuous" else ():
+        raise CannotMeasure(f"cannot count continuously, as {why}. Leave --counting out.")
+    return reasons
+
+
+def _steps(request: Request, fits: dict[str, Fit], why_windows: dict[str, str]) -> list[Step]:
+    passes = {chip: fit.passes for chip, fit in fits.items() if fit.passes}
+    if request.replay:
+        runs = range(max(map(len, passes.values()), default=0))
+        each = ({chip: [own[run % len(own)]] for chip, own in passes.items()} for run in runs)
+        return [Step(batch, everything=True) for batch in ({}, *each)]
+    if not all(fits[chip].one_run for chip in why_windows):
+        raise UsageError(
+            "CUPTI cannot read link counters, such as those of PCIE and NVLINK, in one run with "
+            "other counters. Measure them apart, or add --replay."
+        )
+    sampled = {chip: f.sampled for chip, f in fits.items() if f.sampled and chip not in why_windows}
+    groups = [g.for_chip(chip, fits[chip].present) for g in request.groups for chip in sampled]
+    wanted = list(dict.fromkeys(name for group in groups for name in group.events.values()))
+    # Windows stand by in case the sampler cannot start, unless it was insisted on.
+    spare = {
+        c: p for c, p in passes.items() if fits[c].one_run and request.counting != "continuous"
+    }
+    return [Step(spare, sampled=sampled, wanted=wanted)]
+
+
+def _blocker(
+    request: Request, libraries: Libraries, survey: Survey, fits: bool
+) -> VendorError | None:
+    failure = survey.failure
+    if not failure and not libraries.driver.path:
+        failure = VendorError("libcuda.so.1")
+    if not failure and not libraries.cupti.path:
+        failure = VendorError("libcupti")
+    if not failure and os.environ.get("CUDA_INJECTION64_PATH"):
+        failure = VendorError("cuptiSubscribe", 39)
+    if not failure and request.needs_counters and not fits:
+        failure = VendorError("cuptiProfilerDeviceSupported", 27)
+    return failure
+
+
+def make_plan(request: Request, may_fork: bool = False) -> Plan:
+    """Raises, before the program has started, if the request cannot be served.
+
+    `may_fork` is for a process that has one thread and has not started CUDA.
+    """
+    if request.pauses and not any(g.sensor_names & POWER_NAMES for g in request.groups):
+        raise UsageError("--pauses only helps to share out energy. Add ENERGY to the groups.")
+    for variable in filter(os.environ.get, tool_variables(request.selection)):
+        raise UsageError(f"{variable} names another tool, and there is room for one. Unset it.")
+    libraries = find_libraries()
+    survey: Survey = Survey()
+    fits: dict[str, Fit] = {}
+    if libraries.driver.path and (request.needs_counters or request.gpus):
+        from perfctr.launch.cache import checked
+
+        try:
+            survey, fits = checked(libraries, request.groups, request.gpus, may_fork)
+        except VendorError as failure:
+            survey.failure = failure
+    survey.require(request.gpus)
+
+    why_windows = _why_windows(request, survey, fits)
+    plan = Plan(request, libraries, survey, _steps(request, fits, why_windows), [], why_windows)
+    plan.present = {chip: fit.present for chip, fit in fits.items()}
+    blocker = _blocker(request, libraries, survey, bool(fits))
+    if blocker and (request.needs_counters or request.needs_sensors):
+        raise plan.refusal(blocker)
+    if blocker and (libraries.driver.path or request.gpus):
+        plan.warnings.append(f"GPU time is not measured: {plan.causes(blocker)[0]}")
+    return plan

@@ -1,0 +1,1 @@
+"""Values, results and errors, and how they are stored."""

@@ -1,1 +1,0 @@
-"""Results of several ranks or GPUs: their statistics, and merging them."""

@@ -1,0 +1,1 @@
+"""Finds out whether this machine can count, by counting a known kernel."""

@@ -1,0 +1,110 @@
+"""Everything that `--check-permissions` finds out."""
+
+from dataclasses import asdict
+from typing import Any
+
+from perfctr.diagnose.causes import Cause
+from perfctr.diagnose.explain import explain
+from perfctr.diagnose.facts import gather
+from perfctr.groups.library import group_files, read_group
+from perfctr.groups.model import POWER_NAMES, STATE_NAMES, UTILIZATION_NAMES, Group
+from perfctr.model.errors import PerfctrError
+from perfctr.nvidia import nvml
+from perfctr.nvidia.catalog import Survey, fit_each, survey
+from perfctr.nvidia.failure import VendorError
+from perfctr.nvidia.gpm import NO_GPM, Gpm
+from perfctr.nvidia.isolated import isolated
+from perfctr.nvidia.libraries import Libraries, find_libraries, find_nvml, version_text
+from perfctr.selfcheck.selftest import SelfTest, run_selftest
+
+
+def survey_safely(libraries: Libraries) -> Survey:
+    try:
+        return isolated(survey, libraries)
+    except VendorError as failure:
+        return Survey(failure=failure)
+
+
+def _group_states(
+    libraries: Libraries, chip: str | None, timed: bool, sensors: set[str]
+) -> dict[str, dict[str, Any]]:
+    """`chip` is None unless counters can be read."""
+    problems: dict[str, str | None] = {}
+    counting: dict[str, Group] = {}
+    for name, path in group_files().items():
+        try:
+            group = read_group(path)
+        except PerfctrError as error:
+            problems[name] = str(error)
+            continue
+        problems[name] = None
+        lacking = group.sensor_names - sensors
+        if group.sensor_names and not timed:
+            problems[name] = "no GPU to measure"
+        elif lacking:
+            problems[name] = "no power sensor" if lacking & POWER_NAMES else NO_GPM
+        elif group.needs_counters and not chip:
+            problems[name] = "counters cannot be read"
+        elif group.needs_counters:
+            counting[name] = group
+    if chip:
+        fits = isolated(fit_each, libraries, chip, list(counting.values()))
+        for name, fit in zip(counting, fits, strict=True):
+            problems[name] = str(fit) if isinstance(fit, Exception) else None
+    return {name: {"works": not problem, "reason": problem} for name, problem in problems.items()}
+
+
+def check(indices: list[int] | None) -> dict[str, Any]:
+    """The report that --json prints. Each of the chosen GPUs, by default all, is tested."""
+    libraries, nvml_search, facts = find_libraries(), find_nvml(), gather()
+    found = survey_safely(libraries)
+    found.require(indices)
+    gpus = found.chosen(indices)
+
+    causes: list[Cause] = []
+    mig, sensors = False, set[str]()
+    try:
+        cards = nvml.open_cards(nvml_search)
+        mig = any(card.mig_enabled() for card in cards)
+        sensors |= STATE_NAMES | (UTILIZATION_NAMES if Gpm.open(cards[0]) else set())
+        cards[0].best_power_sensor()
+        sensors |= POWER_NAMES
+    except VendorError as problem:
+        causes = [c for c in explain(problem, libraries, found) if c.key == "no_power"]
+
+    tests: list[SelfTest] = []
+    if libraries.cupti.path:
+        tests = [run_selftest(libraries, found, gpu) for gpu in gpus]
+    failures = [found.failure] if found.failure else [t.failure for t in tests if t.failure]
+    causes = [c for failure in failures for c in explain(failure, libraries, found, mig)] + causes
+    chip = gpus[0].chip if tests and not failures else None
+    timed = any(test.timed for test in tests)
+    cuda = libraries.cuda_version
+    return {
+        "ok": chip is not None,
+        "driver": {
+            "version": facts.driver_version or (nvml.driver_version() if sensors else None),
+            "cuda": version_text(cuda) if cuda else None,
+            "admin_only": facts.admin_only,
+        },
+        "gpus": [asdict(gpu) for gpu in found.gpus],
+        "libraries": {
+            "driver": asdict(libraries.driver),
+            "cupti": {**asdict(libraries.cupti), "version": found.cupti_version},
+            "nvml": asdict(nvml_search),
+        },
+        "causes": [
+            {"key": cause.key, "problem": cause.problem, "remedy": cause.remedy}
+            for cause in dict.fromkeys(causes)
+        ],
+        "groups": _group_states(libraries, chip, timed, sensors),
+        "tests": [
+            {
+                "gpu": test.gpu,
+                "expected": test.expected,
+                "measured": test.measured,
+                "passed": not test.failure,
+            }
+            for test in tests
+        ],
+    }
