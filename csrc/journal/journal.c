@@ -14,6 +14,7 @@
 #include <unistd.h>
 
 #include "base/plan.h"
+#include "base/util.h"
 
 /* The journal is a series of files, so that the launcher can delete those that it has folded. */
 enum { FORMAT = 2, RECORD_SIZE = 32, BLOCK = 1 << 18, BLOCKS_PER_FILE = 16 };
@@ -112,6 +113,7 @@ void journal_write(const void *record) {
 void journal_write_text(struct heading_record heading, const char *text) {
     const size_t length = strlen(text), room = RECORD_SIZE - 1;
     heading.length = length;
+    heading.time = now_ns();
     pthread_mutex_lock(&lock);
     append(&heading);
     for (size_t done = 0; done < length; done += room) {

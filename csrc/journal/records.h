@@ -105,7 +105,7 @@ struct heading_record {
     uint16_t flags;  /* a name's flags, or a note's topic */
     uint32_t number; /* of the region or symbol, or a note's code */
     int64_t segment; /* for a kernel's name: the number of the region that launched it */
-    int64_t unused;
+    int64_t time;
     int64_t length;
 };
 

@@ -3,32 +3,34 @@
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from perfctr.analysis import joining
 from perfctr.analysis.counters.record import SamplerRecord
-from perfctr.analysis.energy.cards import CardRegions
-from perfctr.analysis.process import Reading
+from perfctr.analysis.facts import Note
 from perfctr.analysis.ranks.naming import missing_ranks
+from perfctr.analysis.ranks.sharing import presence
 from perfctr.analysis.ranks.statistics import statistics
+from perfctr.analysis.readings import Reading
 from perfctr.analysis.regions import activity
 from perfctr.analysis.review import is_partial, review
 from perfctr.analysis.runs import Key, read_runs
 from perfctr.groups.evaluate import Evaluator
-from perfctr.groups.model import SENSOR_NAMES, Group, sensors_needed
-from perfctr.groups.parse import parse_group
-from perfctr.launch.process import shell_status
+from perfctr.groups.model import SENSOR_NAMES
 from perfctr.model.result import PowerCurve, Region, Result
 from perfctr.model.value import Value, combine, exact, total, unavailable
 from perfctr.nvidia.failure import VendorError
-from perfctr.recording.folder import POWER, RunFolder
-from perfctr.recording.journal import Note, Topic
+from perfctr.recording import records
+from perfctr.recording.folder import RunFolder, shell_status
 from perfctr.recording.ranks import find_rank
-from perfctr.recording.sensors import CardLog, read_logs
 
 PAUSED = "the pauses held the host up. Run without --pauses"
-STRETCHES, STRETCHES_OF_A_RANK = 20_000, 300  # a job has many results to merge
-STRETCHES_OF_A_TRACE = 400_000
+# The run does not fail for these.
+TOLERATED = (
+    records.NOTE_CLOCK_FAILED,
+    records.NOTE_PAUSES_FAILED,
+    records.NOTE_MIXES_FAILED,
+    records.NOTE_TRACE_FAILED,
+)
 
 
 @dataclass
@@ -39,32 +41,13 @@ class Outcome:
 
 
 def build_result(
-    folder: RunFolder,
-    explain: Callable[[VendorError], str] = str,
-    most_stretches: int | None = None,
-    origin: float | None = None,
+    folder: RunFolder, explain: Callable[[VendorError], str] = str, origin: float | None = None
 ) -> Outcome:
     """`explain` puts a failure into words. The launcher's looks for its cause on this machine.
 
-    The result's activity has about `most_stretches`. Its time begins at `origin` on the monotonic
-    clock, or else with the first call.
+    The result's time begins at `origin` on the monotonic clock, or else with the first call.
     """
-    rank = find_rank(folder.manifest.variables)
-    usual = STRETCHES_OF_A_RANK if rank and rank.has_peers else STRETCHES
-    return _Builder(folder, explain, most_stretches or usual).build(origin)
-
-
-def _stored_groups(stored: list[dict[str, str]]) -> list[Group]:
-    """`uses` names a group by its file, and that group is stored before those that use it."""
-    by_file: dict[str, Group] = {}
-    groups = []
-    for entry in stored:
-        origin = entry["origin"]
-        groups.append(
-            parse_group(entry["source"], origin, entry["name"], lambda n: by_file[n.upper()])
-        )
-        by_file[Path(origin).stem.upper()] = groups[-1]
-    return groups
+    return _Builder(folder, explain).build(origin)
 
 
 def _in_order(regions: list[Region]) -> list[Region]:
@@ -81,38 +64,18 @@ def _in_order(regions: list[Region]) -> list[Region]:
 
 
 class _Builder:
-    def __init__(
-        self, folder: RunFolder, explain: Callable[[VendorError], str], most_stretches: int
-    ) -> None:
-        self.most_stretches = most_stretches
+    def __init__(self, folder: RunFolder, explain: Callable[[VendorError], str]) -> None:
         self.manifest, self.explain = folder.manifest, explain
-        self.evaluator = Evaluator(_stored_groups(self.manifest.groups), self.manifest.present)
+        self.evaluator = Evaluator(folder.groups, self.manifest.present)
         self.failures: list[VendorError] = []
-        sensors = sensors_needed(self.evaluator.groups)
         self.sampler = SamplerRecord(folder.mailbox, self.blame)
-        self.runs = read_runs(folder, bool(sensors), self.describe, most_stretches, self.sampler)
-        self.first = self.runs.steps[0]
-        self.gpus = self.runs.gpus
-        logs = read_logs(folder.path / POWER)
-        self.cards = {
-            uuid: CardRegions(
-                logs.get(uuid, CardLog(uuid=uuid)),
-                sensors,
-                {key: found for key, found in self.first.items() if key.uuid == uuid},
-            )
-            for uuid in (self.gpus if sensors else ())
-        }
+        self.runs = read_runs(folder, self.describe, self.sampler)
+        self.first, self.gpus = self.runs.steps[0], self.runs.gpus
+        self.cards = {uuid: card for uuid, card in self.runs.cards.items() if uuid in self.gpus}
 
     def describe(self, note: Note) -> str:
         failure = VendorError(note.text, note.code)
-        if note.topic in (
-            Topic.CLOCK_FAILED,
-            Topic.PAUSES_FAILED,
-            Topic.MIXES_FAILED,
-            Topic.TRACE_FAILED,
-        ):
-            return str(failure)
-        return self.blame(failure)
+        return str(failure) if note.topic in TOLERATED else self.blame(failure)
 
     def blame(self, failure: VendorError) -> str:
         self.failures.append(failure)
@@ -135,7 +98,7 @@ class _Builder:
             partial=is_partial(manifest, self.runs),
         )
         for uuid, card in self.cards.items():
-            self.gpus[uuid].power_sensor = card.sensors.describe(self.gpus[uuid].name)
+            self.gpus[uuid].power_sensor = card.describe(self.gpus[uuid].name)
         self.add_history(result, origin)
         for uuid, gpu in self.gpus.items() if any(manifest.steps) and manifest.format > 1 else ():
             gpu.counting, gpu.counting_reason = self.sampler.way(
@@ -145,7 +108,7 @@ class _Builder:
             *manifest.warnings,
             *self.runs.warnings,
             *self.sampler.warnings(self.gpus.values(), result.regions),
-            *review(manifest, self.runs, self.cards),
+            *review(manifest, self.runs),
         ]
         result.warnings = list(dict.fromkeys(warnings + self.add_ranks(result, runs)))
         return Outcome(result, self.failures, list(dict.fromkeys(self.runs.files)))
@@ -158,7 +121,7 @@ class _Builder:
         if not (starts := [own.starts[0] for found in parts.values() for own in found]):
             return
         zero = min(starts) if origin is None else round(origin * 1e9)
-        most = self.most_stretches // len(parts)
+        most = self.manifest.stretches // len(parts)
         result.activity = [
             activity.joined(found, self.name(key), self.gpu(key), zero, most)
             for key, found in parts.items()
@@ -166,12 +129,12 @@ class _Builder:
         ]
         last = (zero + max(own.ends[-1] for own in result.activity)) / 1e9
         for uuid, card in self.cards.items():
-            seconds, watts = card.sensors.power.curve(zero / 1e9, last, self.most_stretches // 10)
+            seconds, watts = card.curve(zero / 1e9, last, self.manifest.stretches // 10)
             if seconds:
                 result.power.append(PowerCurve(self.gpus[uuid].index, seconds, watts))
 
     def name(self, key: Key) -> str:
-        inside_marked = key.within is not None and not self.first[key][0].of_whole_run
+        inside_marked = key.within is not None and not self.first[key][0].identity.of_whole_run
         return f"{key.within}/{key.name}" if inside_marked else key.name
 
     def gpu(self, key: Key) -> int | None:
@@ -197,7 +160,7 @@ class _Builder:
         manifest = self.manifest
         if manifest.pauses and key.uuid:
             return unavailable(PAUSED)
-        whole = of_all_ranks and readings[0].of_whole_run and key.within is None
+        whole = of_all_ranks and readings[0].identity.of_whole_run and key.within is None
         if not whole or manifest.seconds is None or manifest.selection.await_profiler:
             return total([reading.wall_time for reading in readings])
         longest = max(readings, key=lambda reading: reading.elapsed)
@@ -228,9 +191,10 @@ class _Builder:
             "gpu_time": gpu_time,
         }
         if card := self.cards.get(key.uuid or ""):
-            built_in |= card.values(key, rank, readings, gpu_time)
+            sums = card.of({reading.identity for reading in readings}, rank)
+            built_in |= card.values(sums, gpu_time)
             if rank is not None or len(self.runs.ranks) == 1:  # it is one rank's
-                region.presence = card.presence(key, rank)
+                region.presence = presence(card.log.uuid, *sums.latest.T)
         else:
             built_in |= dict.fromkeys(SENSOR_NAMES, gpu_time)
         chips = self.manifest.chips

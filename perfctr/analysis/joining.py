@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 
-from perfctr.analysis.process import Reading
+from perfctr.analysis.readings import Reading
 from perfctr.groups.counters import adds_up
 from perfctr.model.value import Value, combine, estimated, total, unavailable
 

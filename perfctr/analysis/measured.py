@@ -7,6 +7,7 @@ from perfctr.model.intervals import Array
 from perfctr.model.value import Value
 
 MOST_UNKNOWN = 0.1  # the share of a region that may lack a measurement
+NOTICEABLE = 0.005  # of a value: a smaller part of its interval gets no reason
 
 CAPTURED = "the region only ran during a CUDA graph capture. Mark the graph's launch instead"
 SLOWED = (
@@ -69,9 +70,6 @@ class Times(Protocol):
     def gpu_time(self, region: int, failure: str | None) -> Value: ...
 
     def wall_time(self, region: int, gpu_time: Value) -> Value: ...
-
-    def undisturbed(self) -> Array:
-        """The spans in which the program's work ran at full speed, in order of visit."""
 
 
 class Counts(Protocol):

@@ -7,25 +7,26 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from perfctr.analysis import measured as m
-from perfctr.analysis.energy.sensors import Sensors
+from perfctr.analysis.energy.sums import CardSums
+from perfctr.analysis.facts import Note
+from perfctr.analysis.process import Process
 from perfctr.analysis.ranks.sharing import SHARED
-from perfctr.analysis.regions.calls import Calls
 from perfctr.model.errors import suggestion
-from perfctr.recording.journal import Journal, Note, Topic
+from perfctr.recording import records as r
 from perfctr.recording.selection import Selection, matches
 
 FAILURES = {
-    Topic.HOOKS_FAILED: "the GPU was not measured",
-    Topic.CLOCK_FAILED: "GPU time was lost",
-    Topic.COUNTERS_FAILED: "cannot read GPU counters",
-    Topic.PAUSES_FAILED: "the pauses stopped",
-    Topic.MIXES_FAILED: "kernels' instructions were not counted, so opcodes only bound the flops",
-    Topic.TRACE_FAILED: "kernels were not traced, so the flops of mixed regions are only bounded",
+    r.NOTE_HOOKS_FAILED: "the GPU was not measured",
+    r.NOTE_CLOCK_FAILED: "GPU time was lost",
+    r.NOTE_COUNTERS_FAILED: "cannot read GPU counters",
+    r.NOTE_PAUSES_FAILED: "the pauses stopped",
+    r.NOTE_MIXES_FAILED: "kernels' instructions were not counted, so opcodes only bound the flops",
+    r.NOTE_TRACE_FAILED: "kernels were not traced, so the flops of mixed regions are only bounded",
 }
 MISUSES = {
-    Topic.UNMATCHED_STOP: "a stop came with no start, and was ignored. Check the spelling.",
-    Topic.RESET_WHILE_OPEN: "a reset came while it was open, and was ignored. Stop it first.",
-    Topic.OPEN_AT_FORK: (
+    r.NOTE_UNMATCHED_STOP: "a stop came with no start, and was ignored. Check the spelling.",
+    r.NOTE_RESET_WHILE_OPEN: "a reset came while it was open, and was ignored. Stop it first.",
+    r.NOTE_OPEN_AT_FORK: (
         "a forked child stopped a call that its parent had started, which was ignored. "
         "The call stays the parent's; start another in the child."
     ),
@@ -46,35 +47,36 @@ ABRUPT = (
 INTERRUPTED = "the program was asked to end by SIGINT or SIGTERM. The result is partial."
 ONLY_TIMELINE = "the program hit no chosen marker or range, so there is only its timeline."
 UNFINISHED = (
-    "the launcher did not see the program end: it was killed, or is still running. "
+    "the launcher did not see the program end: it was killed, or runs on another host. "
     "The result is partial, and has no exit status."
 )
+UNDER_WAY = "the run is still under way. The result has the calls that have finished so far."
 MISHAPS = {
-    Topic.NO_NAME: "a marker with a null or empty name was ignored. Give every region a name.",
-    Topic.TOO_MANY_REGIONS: (
+    r.NOTE_NO_NAME: "a marker with a null or empty name was ignored. Give every region a name.",
+    r.NOTE_TOO_MANY_REGIONS: (
         "markers past the first {:,} names were ignored. Keep loop counters out of region names."
     ),
-    Topic.LONG_NAME: "a region's name was cut to {} bytes. Names that begin alike count as one.",
-    Topic.UNMATCHED_POP: "a range was popped on a thread that had pushed none, which was ignored.",
-    Topic.TOO_DEEP: "ranges nested over {} deep were ignored. Check that each push has a pop.",
-    Topic.TOO_MANY_LAUNCHES: (
+    r.NOTE_LONG_NAME: "a region's name was cut to {} bytes. Names that begin alike count as one.",
+    r.NOTE_UNMATCHED_POP: "a range was popped on a thread that had pushed none, which was ignored.",
+    r.NOTE_TOO_DEEP: "ranges nested over {} deep were ignored. Check that each push has a pop.",
+    r.NOTE_TOO_MANY_LAUNCHES: (
         "kernels are listed for a process's first {:,} launches only. Regions cover the whole run. "
         "--profile-from-start off picks another stretch."
     ),
-    Topic.NOT_COMPILABLE: (
+    r.NOTE_NOT_COMPILABLE: (
         "markers inside torch.compile(fullgraph=True) cannot run, and were left out. "
         "Put them around the compiled call."
     ),
-    Topic.GRAPH_SPLIT: (
+    r.NOTE_GRAPH_SPLIT: (
         "markers inside torch.compile split its graph while they are measured, and a function "
         "with a `with` marker runs uncompiled. Put them around the compiled call to avoid that."
     ),
-    Topic.TORCH_PROFILER: (
+    r.NOTE_TORCH_PROFILER: (
         "torch.profiler ran beside perfctr. CUPTI serves one tool at a time, so the trace has no "
         "GPU activity, and perfctr's times include the profiler's cost. Run the two apart."
     ),
-    Topic.GREEN_CONTEXT: f"{m.PART_OF_A_GPU}.",
-    Topic.WAIT_IN_VAIN: (
+    r.NOTE_GREEN_CONTEXT: f"{m.PART_OF_A_GPU}.",
+    r.NOTE_WAIT_IN_VAIN: (
         "a kernel that is very long, or that waits for a peer or the host, kept a counter window "
         "from opening or closing. Each attempt held the host up for {} ms, which GPU times may "
         "include. TIME and ENERGY never wait, nor does MEM if it is counted continuously."
@@ -105,39 +107,40 @@ class AboutProcesses:
         self._general: dict[str, None] = {}
         self._names: dict[str, dict[str, None]] = defaultdict(dict)  # by problem
 
-    def add(self, journal: Journal, calls: Calls) -> None:
-        self._general |= dict.fromkeys(self._about(journal))
-        for note in journal.notes:
+    def add(self, process: Process) -> None:
+        facts = process.facts
+        self._general |= dict.fromkeys(self._about(process))
+        for note in facts.notes:
             if note.topic in MISUSES:
-                self._names[MISUSES[Topic(note.topic)]][journal.names.get(note.code, "")] = None
-            elif note.topic == Topic.AFTER_EXIT:
+                self._names[MISUSES[note.topic]][facts.names.get(note.code, "")] = None
+            elif note.topic == r.NOTE_AFTER_EXIT:
                 self._general[AFTER_EXIT] = None
-        for name in journal.misspelt:
+        for name in facts.misspelt:
             self._names[NOT_UTF8][name] = None
-        for region in (calls.crossing() if journal.gpus else None) or ():
-            self._names[CROSSING][journal.names.get(region, "")] = None
+        for region in process.nesting.crossing if process.gpus else ():
+            self._names[CROSSING][facts.names.get(region, "")] = None
 
-    def _about(self, journal: Journal) -> Iterator[str]:
-        if journal.empty:
+    def _about(self, process: Process) -> Iterator[str]:
+        if process.reader.empty:
             yield (
                 "a process could not begin its journal, so nothing of it was measured. "
                 "The disk is probably full: set TMPDIR to a folder with room."
             )
-        elif journal.error:
+        elif process.reader.error:
             yield (
-                f"a journal could not grow ({os.strerror(journal.error)}), so later calls are "
+                f"a journal could not grow ({os.strerror(process.reader.error)}), so later calls are "
                 "missing. Set TMPDIR to a folder with room."
             )
-        elif journal.torn:
+        elif process.torn:
             yield (
                 "a journal is cut short or damaged, so the calls after that point are missing. "
                 "Check that TMPDIR has room."
             )
-        for note in journal.notes:
+        for note in process.facts.notes:
             if note.topic in MISHAPS:
-                yield MISHAPS[Topic(note.topic)].format(note.code)
+                yield MISHAPS[note.topic].format(note.code)
             elif note.topic in FAILURES:
-                yield f"{FAILURES[Topic(note.topic)]}: {self._describe(note)}."
+                yield f"{FAILURES[note.topic]}: {self._describe(note)}."
 
     def warnings(self) -> list[str]:
         named = [f"{listing(list(names))}: {problem}" for problem, names in self._names.items()]
@@ -214,22 +217,29 @@ def runs_differ(names: Sequence[str]) -> str:
     )
 
 
+def rows_joined(seconds: float) -> str:
+    return (
+        f"the timeline was long, so the stored one has a row every {seconds:g} s. "
+        "-o FILE.csv and -O get every row."
+    )
+
+
 def runs_missing(done: int, planned: int) -> str:
     return f"--replay stopped after {done} of {planned} runs, so some counters were not read."
 
 
-def about_sensors(index: int, sensors: Sensors, measured_processes: int | None) -> Iterator[str]:
+def about_sensors(index: int, card: CardSums, measured_processes: int | None) -> Iterator[str]:
     """NVML's process IDs mean nothing inside a container, so only their number is compared."""
-    if (excess := sensors.power.disagreement) is not None:
+    if (excess := card.disagreement) is not None:
         yield (
             f"GPU {index}: power samples and the energy counter differ by "
             f"{excess:+.0%} over this run. The intervals for energy include that."
         )
-    if sensors.log.failure:
-        yield f"GPU {index}: some power readings are missing ({sensors.log.failure})."
-    if sensors.log.instances:
+    if card.log.failure:
+        yield f"GPU {index}: some power readings are missing ({card.log.failure})."
+    if card.log.instances:
         yield f"GPU {index} is a MIG instance: power and energy are the whole card's."
-    if measured_processes is not None and sensors.most_processes > measured_processes:
+    if measured_processes is not None and card.most_processes > measured_processes:
         yield (
             f"GPU {index}: other processes used the card, and power and utilisation include their "
             "work. `nvidia-smi` lists them."

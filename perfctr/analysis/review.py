@@ -4,7 +4,6 @@ import signal
 from collections.abc import Iterator
 
 from perfctr.analysis import joining, notices
-from perfctr.analysis.energy.cards import CardRegions
 from perfctr.analysis.runs import Runs
 from perfctr.recording.folder import Manifest
 
@@ -28,6 +27,8 @@ def early_end(manifest: Manifest, read: Runs) -> str | None:
     for status in statuses:
         if status < 0 or status in FATAL:
             return notices.killed(abs(status) % 128)
+    if manifest.is_under_way():
+        return notices.UNDER_WAY
     if not statuses or manifest.interrupted:
         return notices.INTERRUPTED if statuses else notices.UNFINISHED
     return notices.ABRUPT if read.abrupt else None
@@ -45,11 +46,13 @@ def is_partial(manifest: Manifest, read: Runs) -> bool:
     return bool(read.lost or early_end(manifest, read) or runs_are_missing(manifest, read))
 
 
-def review(manifest: Manifest, read: Runs, cards: dict[str, CardRegions]) -> Iterator[str]:
+def review(manifest: Manifest, read: Runs) -> Iterator[str]:
     runs, selection, marked = read.by_region(), manifest.selection, read.marked
     statuses, program = manifest.statuses, manifest.command[0]
     if ended_early := early_end(manifest, read):
         yield ended_early
+    if ended_early == notices.UNDER_WAY and not runs:
+        return
     if runs_are_missing(manifest, read):
         yield notices.runs_missing(len(statuses), len(manifest.steps))
     elif read.lost:
@@ -74,7 +77,7 @@ def review(manifest: Manifest, read: Runs, cards: dict[str, CardRegions]) -> Ite
     for uuid, gpu in read.gpus.items():
         lives = read.lives.get(uuid, [])
         yield from notices.about_sharing(gpu.index, lives)
-        if card := cards.get(uuid):
-            yield from notices.about_sensors(gpu.index, card.sensors, len(lives))
+        if card := read.cards.get(uuid):
+            yield from notices.about_sensors(gpu.index, card, len(lives))
     if manifest.pauses and read.gpus:
         yield notices.PAUSES

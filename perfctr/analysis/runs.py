@@ -8,13 +8,22 @@ from typing import NamedTuple
 
 from perfctr.analysis import notices
 from perfctr.analysis.counters.record import SamplerRecord
+from perfctr.analysis.counters.windows import WindowCounts
+from perfctr.analysis.energy.sums import CardSums
+from perfctr.analysis.facts import Identity, Note
+from perfctr.analysis.fold import Fold, fold_rest
+from perfctr.analysis.gpu import GpuWork
 from perfctr.analysis.kernels.symbols import readable
-from perfctr.analysis.process import NO_CONTEXT, Reading, Task, read_regions
-from perfctr.analysis.regions.calls import Calls
+from perfctr.analysis.measured import Counts, Times
+from perfctr.analysis.process import Process
+from perfctr.analysis.readings import NO_CONTEXT, Reading, Task, read_regions
+from perfctr.analysis.regions.sets import Membership
+from perfctr.analysis.time.gpu import GpuTimes
+from perfctr.analysis.users import User
 from perfctr.model.result import GpuInfo
 from perfctr.model.value import exact, unavailable
+from perfctr.recording import records
 from perfctr.recording.folder import Manifest, RunFolder
-from perfctr.recording.journal import Journal, Note, Topic, read_journal
 from perfctr.recording.ranks import Rank, find_rank
 from perfctr.recording.selection import WHOLE_RUN, matches
 
@@ -43,69 +52,79 @@ class Runs:
     ranks: set[Rank] = field(default_factory=set)
     files: list[str] = field(default_factory=list)  # that the program asked to have written
     lives: dict[str, list[tuple[int, int]]] = field(default_factory=dict)  # of processes, by GPU
+    cards: dict[str, CardSums] = field(default_factory=dict)  # by UUID
 
     def by_region(self) -> dict[Key, list[list[Reading]]]:
         """The first run's regions, each with its readings in every run."""
         return {key: [run.get(key, []) for run in self.steps] for key in self.steps[0]}
 
-    def note_process(self, journal: Journal) -> None:
-        self.marked |= journal.marked_names()
-        self.ranks |= set(filter(None, [find_rank(journal.variables)]))
-        self.files += [note.text for note in journal.notes if note.topic == Topic.WRITE_FILE]
-        times = journal.marks["a"]
-        for log in journal.gpus.values() if len(times) else ():
-            self.lives.setdefault(log.uuid, []).append((int(times[0]), int(times[-1])))
+    def note_process(self, process: Process) -> None:
+        facts, began = process.facts, process.calls.began[process.calls.began > 0]
+        self.marked |= facts.marked_names()
+        self.ranks |= set(filter(None, [find_rank(facts.variables)]))
+        self.files += [note.text for note in facts.notes if note.topic == records.NOTE_WRITE_FILE]
+        for gpu in process.gpus.values() if len(began) else ():
+            self.lives.setdefault(gpu.uuid, []).append((int(began.min()), process.reached))
 
 
-def read_runs(
-    folder: RunFolder,
-    with_times: bool,
-    describe: Callable[[Note], str],
-    most_stretches: int,
-    sampler: SamplerRecord,
-) -> Runs:
+def _measures(
+    fold: Fold, sampler: SamplerRecord, process: Process, work: GpuWork, members: Membership
+) -> tuple[Times, Counts]:
+    counters = fold.wanted.counters
+    if earlier := process.measures_of_format_1(work):
+        return earlier
+    times = GpuTimes(
+        work.times, members, members.per_region(process.calls.wall) / 1e9, work.sampled
+    )
+    if counts := sampler.counts(fold, User(process, work, True, False), times):
+        return times, counts
+    work.windows.sum(work.passes, counters, work.times)
+    return times, WindowCounts(work.windows.sums, times, counters, not work.attached)
+
+
+def read_runs(folder: RunFolder, describe: Callable[[Note], str], sampler: SamplerRecord) -> Runs:
     manifest, runs, steps = folder.manifest, Runs(), []
     has_driver = "driver_cuda" in manifest.versions
     no_gpu = NO_CONTEXT if has_driver else "this machine has no NVIDIA driver"
     about = notices.AboutProcesses(describe)
     for index, counters in enumerate(manifest.steps):
-        task = Task(
-            counters, with_times and index == 0, describe, no_gpu, most_stretches * (index == 0)
-        )
-        task.sampler_failure = sampler.failure
+        fold = fold_rest(folder, index)
+        task = Task(counters, partial(_measures, fold, sampler), describe, sampler.failure, no_gpu)
         readings: list[Reading] = []
-        for path in folder.journals(index):
-            journal = read_journal(path)
-            task.continuous = partial(sampler.counts, path, counters)
-            calls = Calls(journal)
-            readings += read_regions(journal, calls, task)
-            about.add(journal, calls)
-            lost = (
-                journal.error
-                or journal.torn
-                or any(n.topic == Topic.CLOCK_FAILED for n in journal.notes)
+        for process in fold.sums.processes.values():
+            readings += read_regions(process, task)
+            about.add(process)
+            clock_failed = any(
+                note.topic == records.NOTE_CLOCK_FAILED for note in process.facts.notes
             )
+            lost = process.reader.error or process.torn or clock_failed
             runs.lost |= bool(lost)
-            runs.abrupt |= not lost and not all(log.detached for log in journal.gpus.values())
+            runs.abrupt |= not lost and any(gpu.attached for gpu in process.gpus.values())
             if index == 0:
-                runs.note_process(journal)
+                runs.note_process(process)
+        runs.cards |= fold.sums.power.cards
         steps.append(_without_needless_totals(readings, bool(runs.marked)))
 
     runs.warnings = about.warnings()
-    names = readable({r.name for readings in steps for r in readings if r.within is not None})
+    identities = [[reading.identity for reading in readings] for readings in steps]
+    names = readable(
+        {name for step in identities for name, within, _ in step if within is not None}
+    )
     selection = manifest.selection
     runs.names = {
         *runs.marked,
         *names.values(),
-        *(r.name if r.within is None else f"{r.within}/{names[r.name]}" for r in steps[0]),
+        *(
+            name if within is None else f"{within}/{names[name]}"
+            for name, within, _ in identities[0]
+        ),
     }
     for readings in steps:
         run = defaultdict(list)
         for reading in sorted(readings, key=lambda reading: reading.began):
-            name = reading.name if reading.within is None else names[reading.name]
-            run[Key(name, reading.gpu.uuid if reading.gpu else None, reading.within)].append(
-                reading
-            )
+            name, within, _ = reading.identity
+            uuid = reading.gpu.uuid if reading.gpu else None
+            run[Key(name if within is None else names[name], uuid, within)].append(reading)
         # The library filters marked regions. It cannot read kernels' names.
         runs.steps.append(
             {
@@ -137,7 +156,7 @@ def _number_gpus(first: Run, chips: dict[str, str]) -> dict[str, GpuInfo]:
 def _add_bare_total(runs: Runs, manifest: Manifest, reason: str) -> None:
     """A program that never started CUDA leaves no journal, but it took time."""
     absent = unavailable(reason)
-    reading = Reading(WHOLE_RUN, None, 1, 0, 0, exact(0), absent, of_whole_run=True)
+    reading = Reading(Identity(WHOLE_RUN, None, True), None, 1, 0, 0, exact(0), absent)
     reading.counters = {name: absent for names in manifest.steps for name in names}
     for run in runs.steps:
         run[Key(WHOLE_RUN, None, None)] = [reading]
@@ -153,4 +172,6 @@ def _wanted(kernel: Key, only: list[str], excluded: list[str]) -> bool:
 def _without_needless_totals(readings: list[Reading], marked: bool) -> list[Reading]:
     """Markers in any process replace them. A helper that only started CUDA has none to add."""
     on_gpu = any(reading.gpu for reading in readings)
-    return [r for r in readings if not r.of_whole_run or (not marked and (r.gpu or not on_gpu))]
+    return [
+        r for r in readings if not r.identity.of_whole_run or (not marked and (r.gpu or not on_gpu))
+    ]

@@ -38,6 +38,7 @@ class Claim:
                 if self.spare != self.path and _version(self.path) != self._version:
                     return False
                 self.spare.replace(self.path)
+                self._version = _version(self.path)
         except OSError as error:
             raise CannotMeasure(f"cannot rename {self.spare}: {error.strerror}.") from error
         return True

@@ -14,9 +14,13 @@ def open_result(path: Path) -> Result:
     if not os.path.isdir(path):
         return load(path)
     from perfctr.analysis.build import build_result
+    from perfctr.analysis.timeline.build import read_timeline
     from perfctr.recording.folder import RunFolder
 
-    return build_result(RunFolder.open(path)).result
+    folder = RunFolder.open(path)
+    if folder.manifest.timeline:
+        return read_timeline(folder, folder.manifest.timeline)
+    return build_result(folder).result
 
 
 def newest_left_behind() -> Path:
@@ -27,8 +31,9 @@ def newest_left_behind() -> Path:
             "name a result, as in `perfctr report result.json`. No run left a folder in TMPDIR."
         )
     newest, *older = folders
+    advice = "That run is under way." if newest.manifest.is_under_way() else "Remove it when done."
     say(
-        f"reading {newest.path}, of `{' '.join(newest.manifest.command):.80}`. Remove it when done."
+        f"reading {newest.path}, of `{' '.join(newest.manifest.command) or 'perfctr -S':.80}`. {advice}"
     )
     if older:
         say(f"{len(older)} older ones are beside it, the newest being {older[0].path}.")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -25,6 +26,14 @@ def _dispatch(arguments: list[str]) -> int:
     return int(import_module(f"perfctr.cli.{name}").main(options))
 
 
+class _Terminated(BaseException):
+    """SIGTERM, at a time when there is no program to pass it on to."""
+
+
+def _terminate(number: int, frame: object) -> None:
+    raise _Terminated
+
+
 def main() -> int:
     try:
         return _dispatch(sys.argv[1:])
@@ -32,7 +41,12 @@ def main() -> int:
         say(str(error))
         return error.status
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT
+    except _Terminated:
+        return 128 + signal.SIGTERM
+    except MemoryError:
+        say("perfctr ran out of memory. Run it where there is more, or raise `ulimit -v`.")
+        return 1
 
 
 def _fill_closed_streams() -> None:
@@ -46,6 +60,8 @@ def _fill_closed_streams() -> None:
 def run() -> NoReturn:
     """Exits without tearing down NumPy and NVIDIA's libraries, which takes some 40 ms."""
     _fill_closed_streams()
+    if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:  # or the program inherits its ignoring
+        signal.signal(signal.SIGTERM, _terminate)
     status = main()
     if "matplotlib" in sys.modules:  # with a read-only home, it has a temporary folder to remove
         sys.exit(status)

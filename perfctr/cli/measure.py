@@ -6,12 +6,14 @@ import shutil
 from pathlib import Path
 
 from perfctr.cli.console import say
+from perfctr.cli.ending import finishing
+from perfctr.cli.interim import reporting
 from perfctr.cli.options import selection
 from perfctr.cli.outputs import check_outputs
 from perfctr.groups.library import find_groups, unknown_joint_names
 from perfctr.launch.launch import Launch, execute
 from perfctr.launch.plan import Plan, Request, make_plan
-from perfctr.launch.process import check_program, shell_status
+from perfctr.launch.process import check_program
 from perfctr.model.errors import CannotMeasure, PerfctrError
 from perfctr.recording.folder import RunFolder
 from perfctr.recording.ranks import find_rank
@@ -39,12 +41,11 @@ def _confirm_permission(plan: Plan) -> None:
 
 
 def _report(plan: Plan, folder: RunFolder, options: argparse.Namespace) -> int:
-    from perfctr.analysis.build import STRETCHES_OF_A_TRACE, build_result
+    from perfctr.analysis.build import build_result
     from perfctr.cli.deliver import deliver
 
     gc.set_threshold(100_000)  # many regions are millions of objects, which all stay alive
-    traced = any(path.suffix.lower() == ".trace" for path in options.output)
-    outcome = build_result(folder, plan.explain, STRETCHES_OF_A_TRACE if traced else None)
+    outcome = build_result(folder, plan.explain)
     deliver(outcome.result, options)
     for path in outcome.files:
         try:
@@ -64,6 +65,7 @@ def _request(options: argparse.Namespace) -> Request:
     request = Request(options.command, find_groups(options.group), options.gpus, options.replay)
     request.pauses, request.peer_kernels = options.pauses, options.peer_kernel
     request.counting = options.counting
+    request.for_a_trace = any(path.suffix.lower() == ".trace" for path in options.output)
     if options.overhead is not None:
         request.overhead = options.overhead
     request.selection = selection(options)
@@ -96,18 +98,13 @@ def main(options: argparse.Namespace) -> int:
         _confirm_permission(plan)
     _announce(plan, options)
 
-    folder = RunFolder.create(plan)
+    folder = plan.create_folder()
+    launch = Launch(announce=say, beside=reporting(folder, options.output, options))
+    launch.preloaded = ("perfctr.cli.deliver", "perfctr.report.tables")
     try:
-        execute(plan, folder, Launch(announce=say))
+        execute(plan, folder, launch)
     except PerfctrError:
         shutil.rmtree(folder.path, ignore_errors=True)
         raise
-    try:
-        status = _report(plan, folder, options)
-    except BaseException as error:
-        say(f"the measurements are kept. `perfctr report {folder.path}` reads them.")
-        if isinstance(error, PerfctrError) and any(folder.manifest.statuses):
-            error.status = shell_status(next(filter(None, folder.manifest.statuses)))
-        raise
-    shutil.rmtree(folder.path, ignore_errors=True)
-    return status
+    with finishing(folder):
+        return _report(plan, folder, options)

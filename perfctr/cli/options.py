@@ -14,7 +14,7 @@ from perfctr.recording.selection import Selection
 SUBCOMMANDS = ("calibrate", "compare", "config", "predict", "report")
 USAGE = """\
 perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--replay]
-               [-o FILE] [-O] [--] PROGRAM [ARGS]
+               [-o FILE [--every INTERVAL]] [-O] [--] PROGRAM [ARGS]
        perfctr [-G 0,1] -g GROUP[,GROUP] -t INTERVAL [-m] [-o FILE] [-O] [--] PROGRAM [ARGS]
        perfctr [-G 0,1] -g GROUP[,GROUP] -S DURATION [-t INTERVAL] [-o FILE] [-O]
        perfctr -a | -H -g GROUP | -e | -E PATTERN | -i  [--chip CHIP]
@@ -130,6 +130,12 @@ def main_parser() -> Parser:
         help="run no program, and measure whatever the GPUs do for this long, such as 5s",
     )
     parser.add_output_options()
+    add(
+        "--every",
+        type=duration,
+        metavar="INTERVAL",
+        help="rewrite the -o files this often while the program runs, such as 60s",
+    )
     likwid.add_options(parser)
     add("--chip", type=str.upper, help="with -a, -H, -e, -E or -i: this chip, such as GH100")
     add("--json", action="store_true", help="with --check-permissions: print JSON")
@@ -180,6 +186,8 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
         parser.error("--replay counts everything, so it takes no --overhead. Leave one out")
     if options.replay and options.counting == "continuous":
         parser.error("--replay counts by windows, not continuously. Leave one out")
+    if options.every and not options.output:
+        parser.error("--every rewrites the files that -o names. Add one, such as -o run.json")
     if options.json and options.action != "check":
         parser.error("--json goes with --check-permissions. For a result, use -o FILE.json")
     if options.chip and options.action in (None, "check"):

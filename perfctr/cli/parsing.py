@@ -2,11 +2,21 @@
 
 import argparse
 import re
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NoReturn
 
 from perfctr.installed import MAX_GPUS
 from perfctr.model.errors import UsageError, suggestion
+
+SECONDS: dict[str, Fraction | int] = {
+    "us": Fraction(1, 10**6),
+    "ms": Fraction(1, 1000),
+    "s": 1,
+    "min": 60,
+    "h": 3600,
+    "d": 86400,
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -29,7 +39,7 @@ class Parser(argparse.ArgumentParser):
 
     def add_output_options(self) -> None:
         self.add_destinations(
-            ".json, .csv, .txt or .html, the roofline as .svg or .png, or a .trace for Perfetto"
+            ".json, .csv, .txt, .html or .prom, the roofline as .svg or .png, or a Perfetto .trace"
         )
         self.add_argument(
             "--stats", action="store_true", help="add sum, min, max, mean and imbalance over GPUs"
@@ -63,10 +73,13 @@ def share(text: str) -> float:
 
 
 def duration(text: str) -> float:
-    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?|\.\d+)(s|ms|us)", text.strip())
-    if not match or not float(match[1]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a time with a unit, such as 5s or 10ms")
-    return float(match[1]) / {"s": 1, "ms": 1e3, "us": 1e6}[match[2]]
+    """In seconds."""
+    match = re.fullmatch(r"(\d{1,9}(?:\.\d*)?|\.\d+) *(\w+)", text.strip())
+    if not match or not float(match[1]) or match[2] not in SECONDS:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a time with a unit, such as 10ms, 5s, 1min or 1h"
+        )
+    return float(Fraction(match[1].rstrip(".")) * SECONDS[match[2]])
 
 
 def word(text: str) -> str:

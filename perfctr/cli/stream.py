@@ -2,12 +2,13 @@
 
 import argparse
 import threading
+from dataclasses import replace
 from pathlib import Path
 from queue import SimpleQueue
 
 from perfctr.cli.console import say, show
 from perfctr.cli.deliver import wants_summary, write_all
-from perfctr.model.errors import PerfctrError
+from perfctr.model.errors import CannotMeasure, PerfctrError
 from perfctr.model.result import Result, Row
 from perfctr.report import files, tables
 from perfctr.report.rows import RowFormat
@@ -21,22 +22,25 @@ class Stream:
         self._as_csv, self._printed = options.csv, options.csv or not options.output
         paths: list[Path] = options.output
         self._streamed = [p for p in paths if self._with_rows and p.suffix.lower() == ".csv"]
-        self._whole = [path for path in paths if path not in self._streamed]
-        self._kept: list[Row] = []
+        self.whole = [path for path in paths if path not in self._streamed]
         self._screen, self._csv, self._mode = RowFormat(self._as_csv), RowFormat(True), "w"
         self._texts: SimpleQueue[str | None] = SimpleQueue()
         self._printer = threading.Thread(target=self._keep_printing, daemon=True)
-        self.problems: list[str] = []
+        self._problems: list[str] = []
         self.reader_left = False  # and there is nowhere else for rows to go
+
+    @property
+    def wants_rows(self) -> bool:
+        return self._with_rows and bool(self._printed or self._streamed)
 
     def _keep_printing(self) -> None:
         try:
             while (text := self._texts.get()) is not None and show(text):
                 pass
         except PerfctrError as error:
-            self.problems.append(str(error))
+            self._problems.append(str(error))
         self._printed = False
-        self.reader_left = not self._whole and not self._streamed
+        self.reader_left = not self.whole and not self._streamed
 
     def _print(self, text: str | None) -> None:
         self._texts.put(text)
@@ -44,8 +48,6 @@ class Stream:
             self._printer.start()
 
     def add(self, rows: list[Row]) -> None:
-        if self._whole:
-            self._kept += rows
         if self._printed and rows:
             self._print(self._screen.render(rows))
         text = self._csv.render(rows) if self._streamed else ""
@@ -55,17 +57,18 @@ class Stream:
                     file.write(text)
             except OSError as error:
                 self._streamed.remove(path)
-                self.problems.append(f"cannot write {path}: {error.strerror}.")
+                self._problems.append(f"cannot write {path}: {error.strerror}.")
         self._mode = "a"
 
     def finish(self, result: Result) -> None:
         if self._printed and not (self._as_csv and self._with_rows):
-            brief = wants_summary(result, self._options)
-            totals = files.render(result, ".csv") if self._as_csv else tables.render(result, brief)
+            brief, bare = wants_summary(result, self._options), replace(result, timeline=[])
+            totals = files.render(bare, ".csv") if self._as_csv else tables.render(bare, brief)
             self._print("\n" * self._with_rows + totals)
         self._print(None)
-        result.timeline = self._kept
-        self.problems += map(str, write_all(result, self._whole, self._options))
+        self._problems += map(str, write_all(result, self.whole, self._options))
         self._printer.join()
-        for message in dict.fromkeys((*result.warnings, *self.problems)):
-            say(message)
+        for warning in result.warnings:
+            say(warning)
+        if self._problems:
+            raise CannotMeasure("\n".join(self._problems))

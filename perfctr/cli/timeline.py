@@ -2,68 +2,70 @@
 
 import argparse
 import contextlib
-import math
 import shutil
 import signal
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from perfctr.cli.console import say
 from perfctr.cli.deliver import add_statistics
+from perfctr.cli.ending import finishing
+from perfctr.cli.interim import reporting
 from perfctr.cli.options import selection
 from perfctr.cli.outputs import check_outputs
 from perfctr.cli.stream import Stream
-from perfctr.groups.library import find_groups
-from perfctr.launch.launch import spare_the_cores
+from perfctr.groups.library import find_groups, read_group
+from perfctr.installed import GROUPS
+from perfctr.launch.folding import folding
+from perfctr.launch.launch import recording_environment, spare_the_cores
+from perfctr.launch.plan import Plan, Request, make_plan
 from perfctr.launch.process import (
     FORWARDED,
     TICK,
     Process,
     check_program,
     inherited_environment,
-    shell_status,
     signals_held,
 )
-from perfctr.model.errors import CannotMeasure
-from perfctr.model.result import Result
-from perfctr.timeline.marked import Marked
-from perfctr.timeline.plan import Plan, make_plan
+from perfctr.launch.timeline_plan import TimelinePlan, make_timeline_plan
+from perfctr.model.errors import CannotMeasure, PerfctrError
+from perfctr.recording.folder import RunFolder, Timeline
+
+if TYPE_CHECKING:
+    from perfctr.launch.timeline import Watch
 
 
-def _listen(seconds: float, tick: Callable[[], None], stopped: Callable[[], bool]) -> None:
+def _listen(seconds: float, stopped: Callable[[], bool]) -> None:
     """A signal ends it early, with a result."""
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0 and not stopped():
         if signal.sigtimedwait(FORWARDED, min(left, TICK)):
             return
-        tick()
 
 
-def _measure(
-    options: argparse.Namespace, plan: Plan, output: Stream, marked: Marked | None
-) -> Result:
-    environment, status = inherited_environment(), None
-    environment = marked.environment(environment) if marked else environment
-    with signals_held() as mask:
+def _record(
+    options: argparse.Namespace, plans: tuple[TimelinePlan, Plan], folder: RunFolder, output: Stream
+) -> "Watch":
+    environment, marked = inherited_environment(), not folder.manifest.selection.whole_run
+    if marked:
+        environment = recording_environment(plans[1], folder, 0, environment)
+    with signals_held() as mask, contextlib.ExitStack() as stack:
         spare_the_cores()
-        from perfctr.timeline.watch import Watch  # only now, as NumPy may start threads
+        from perfctr.launch.timeline import Watch  # only now, as NumPy may start threads
 
-        watch = Watch(plan, options.timeline, output.add)
-        with watch.running(options.stethoscope or math.inf):
+        timeline = folder.manifest.timeline or Timeline()
+        watch = Watch(plans[0], folder, timeline, output.add if output.wants_rows else None)
+        stack.enter_context(folding(folder, 0, say))
+        stack.enter_context(reporting(folder, output.whole, options))
+        with watch.running():
             if options.command:
                 process = Process(options.command, environment, mask, {})
-                status = process.wait(watch.tick)
+                watch.follow(process.pid)
+                folder.record(process.wait(), process.seconds, process.interrupted)
             else:
-                _listen(options.stethoscope, watch.tick, lambda: output.reader_left)
-    result = watch.result()
-    output.problems += [f"sampling ended early: {failure}." for failure in watch.failures]
-    if status is not None:
-        result.command, result.exit_status = options.command, shell_status(status)
-        result.partial |= status < 0 or process.interrupted
-        if marked:
-            marked.folder.record(status, process)
-            marked.add_to(result, watch.origin)
-    return result
+                _listen(options.stethoscope, lambda: output.reader_left)
+    return watch
 
 
 def main(options: argparse.Namespace) -> int:
@@ -71,15 +73,23 @@ def main(options: argparse.Namespace) -> int:
     check_outputs(options.output, groups)
     if options.command:
         check_program(options.command[0])
-    output, plan = Stream(options), make_plan(groups, options.gpus, options.timeline)
-    marked = None if chosen.whole_run else Marked(options.command, options.gpus, chosen)
-    with contextlib.ExitStack() as cleanup:
-        if marked:
-            cleanup.callback(shutil.rmtree, marked.folder.path, ignore_errors=True)
-        result = _measure(options, plan, output, marked)
+    output, plan = Stream(options), make_timeline_plan(groups, options.gpus, options.timeline)
+    # The sampler has the counters, so marked regions get only their times.
+    request = Request(options.command, [read_group(GROUPS / "TIME.yaml")], selection=chosen)
+    request.gpus = None if chosen.whole_run else options.gpus
+    of_regions = make_plan(request)
+    folder = of_regions.create_folder(plan.timeline(options.timeline, options.stethoscope))
+    try:
+        watch = _record(options, (plan, of_regions), folder, output)
+    except PerfctrError:
+        shutil.rmtree(folder.path, ignore_errors=True)
+        raise
+    with finishing(folder):
+        from perfctr.analysis.timeline.build import timeline_result
+
+        watch.finish()
+        result = timeline_result(watch.fold, bool(output.whole), of_regions.explain)
         add_statistics(result, options)
         output.finish(result)
-        if marked and output.problems:
-            cleanup.pop_all()
-            say(f"the regions' times are kept. `perfctr report {marked.folder.path}` reads them.")
-    return result.exit_status or (CannotMeasure.status if output.problems else 0)
+        failed = any(map(folder.mailbox.failure, watch.fold.timeline.counters))
+    return result.exit_status or (CannotMeasure.status if failed else 0)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -12,9 +13,10 @@ from perfctr import marker
 from perfctr.analysis.build import build_result
 from perfctr.groups.library import find_groups
 from perfctr.installed import MAX_GPUS
+from perfctr.launch.folding import folding, vanished
 from perfctr.launch.launch import polling, sampling
 from perfctr.launch.plan import DEFAULT_OVERHEAD, Request, make_plan
-from perfctr.model.errors import UsageError
+from perfctr.model.errors import CannotMeasure, UsageError
 from perfctr.model.result import Result
 from perfctr.recording.folder import RunFolder
 from perfctr.recording.selection import WHOLE_RUN
@@ -72,12 +74,13 @@ class measure:
         self._result = None
         plan = make_plan(self._request)
         with ExitStack() as stack:
-            folder = RunFolder.create(plan)
+            folder = plan.create_folder()
             stack.callback(shutil.rmtree, folder.path, ignore_errors=True)
             self._plan, self._folder, self._pid = plan, folder, os.getpid()
             self._running = stack.enter_context(ExitStack())
             self._running.enter_context(sampling(plan, folder))
             self._running.enter_context(polling(plan, folder))
+            self._running.enter_context(folding(folder, 0, _warn))
             self._running.enter_context(_recording(folder))
             self._stack = stack.pop_all()
         return self
@@ -87,11 +90,17 @@ class measure:
             return
         with self._stack:
             self._running.close()
+            if not self._folder.exists():
+                raise CannotMeasure(vanished(self._folder))
             self._folder.manifest.statuses.append(0)  # it ended in good order
             result = build_result(self._folder, self._plan.explain).result
         result.exit_status = None
         result._rename(_WHOLE_BLOCK_MARKER, None if WHOLE_RUN in result else WHOLE_RUN)
         self._result = result
+
+
+def _warn(message: str) -> None:
+    warnings.warn(f"perfctr: {message}", RuntimeWarning, stacklevel=1)
 
 
 @contextmanager

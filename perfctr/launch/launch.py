@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from importlib import import_module
 
 from perfctr import installed
+from perfctr.launch.folding import folding
 from perfctr.launch.kokkos import has_only_recent_kokkos
 from perfctr.launch.plan import Plan
 from perfctr.launch.process import Process, inherited_environment, signals_held
@@ -28,13 +29,16 @@ class Launch:
     redirects: Mapping[int, int] = field(default_factory=dict)
     timeout: float | None = None
     announce: Callable[[str], None] = lambda message: None
+    beside: AbstractContextManager[None] = field(default_factory=contextlib.nullcontext)
+    preloaded: tuple[str, ...] = ()  # modules that the caller will need afterwards
 
 
 def polling(plan: Plan, folder: RunFolder) -> AbstractContextManager[None]:
     if not plan.request.needs_sensors:
         return contextlib.nullcontext()
     from perfctr.nvidia.nvml import Card, open_cards
-    from perfctr.sources.sensors import Poller, append_to
+    from perfctr.recording.sensors import LogWriter
+    from perfctr.sources.sensors import Poller
 
     def take(uuids: set[str]) -> list[Card]:
         return [left.pop(names) for names in list(left) if names & uuids]
@@ -48,7 +52,7 @@ def polling(plan: Plan, folder: RunFolder) -> AbstractContextManager[None]:
         cards = open_cards(find_nvml())
         left = {frozenset(map(hex_digits, [c.uuid, *c.mig_uuids()])): c for c in cards}
         first = take({hex_digits(gpu.uuid) for gpu in chosen}) or take(set().union(*left))
-        write = append_to(folder.path / POWER)
+        write = LogWriter(folder.path / POWER).write
         return Poller(first, plan.request.groups, write, newly_used).running()
     except VendorError as failure:
         raise plan.refusal(failure) from None
@@ -63,7 +67,9 @@ def sampling(plan: Plan, folder: RunFolder) -> Iterator[Callable[[int], None]]:
     from perfctr.launch.sampler import Sampling
 
     with Sampling(folder.mailbox, order, plan.libraries.cupti.path or "").running() as running:
-        if plan.request.counting == "continuous" and (failure := running.start_now()):
+        if plan.request.counting == "continuous" and (
+            failure := running.start_now([*order.counters][:1])
+        ):
             raise plan.refusal(failure)
         yield running.follow
 
@@ -73,13 +79,12 @@ def spare_the_cores() -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
-def _load_analysis(sampled: bool) -> None:
+def _load_analysis(sampled: bool, more: tuple[str, ...]) -> None:
     """While the program runs, not after it."""
     spare_the_cores()
     for module in (
         "perfctr.analysis.build",
-        "perfctr.cli.deliver",
-        "perfctr.report.tables",
+        *more,
         "numpy.ma",
         *["perfctr.analysis.counters.fold", "perfctr.analysis.counters.continuous"] * sampled,
     ):
@@ -107,21 +112,23 @@ def _run_step(
     """Whether the next step should run."""
     environment = recording_environment(plan, folder, index, launch.environment)
     first = polling(plan, folder) if index == 0 else contextlib.nullcontext()
-    with sampling(plan, folder) as follow, first:
+    with sampling(plan, folder) as follow, first, folding(folder, index, launch.announce):
         process = Process(plan.request.command, environment, mask, {**stdin, **launch.redirects})
         follow(process.pid)
-        loader = threading.Thread(target=_load_analysis, args=(bool(plan.steps[0].sampled),))
+        loader = threading.Thread(
+            target=_load_analysis, args=(bool(plan.steps[0].sampled), launch.preloaded)
+        )
         loader.start()
         status = process.wait(timeout=launch.timeout)
     loader.join()
-    folder.record(status, process)
+    folder.record(status, process.seconds, process.interrupted)
     return status >= 0 and not process.interrupted and bool(folder.journals(index))
 
 
 def execute(plan: Plan, folder: RunFolder, launch: Launch) -> None:
     count = len(plan.steps)
     repeated = RepeatedInput(folder.path / "stdin", count)
-    with signals_held() as mask:
+    with signals_held() as mask, launch.beside:
         for index in range(count):
             if count > 1:
                 purpose = f"counter pass {index} of {count - 1}" if index else "timing"

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
+from perfctr import __version__
 from perfctr.groups.counters import patches_kernels
 from perfctr.groups.model import POWER_NAMES, Group
 from perfctr.groups.sampler import chip_table
@@ -12,8 +14,16 @@ from perfctr.installed import MAX_GPUS
 from perfctr.model.errors import CannotMeasure, UsageError
 from perfctr.nvidia.catalog import Fit, Survey
 from perfctr.nvidia.failure import VendorError
-from perfctr.nvidia.libraries import Libraries, find_libraries
+from perfctr.nvidia.libraries import Libraries, find_libraries, version_text
 from perfctr.recording import ranks
+from perfctr.recording.folder import (
+    STRETCHES,
+    Manifest,
+    RunFolder,
+    Timeline,
+    process_identity,
+    stored_groups,
+)
 from perfctr.recording.mailbox import Order, hex_digits
 from perfctr.recording.selection import Selection, spellings, tool_variables
 
@@ -24,6 +34,7 @@ DEFAULT_OVERHEAD = 0.02
 COUNTING = ("auto", "continuous", "windows")
 # Shorter samples tell short calls apart better. At this, ROOFLINE takes about half a core.
 SAMPLE_PERIOD = 250e-6
+STRETCHES_OF_A_TRACE, STRETCHES_OF_A_RANK = 400_000, 300  # a job has many results to merge
 MOST_LAUNCHES = 1_000_000  # that a process records one by one
 # Words in the symbols of kernels that wait for a peer: NCCL's, NVSHMEM's, vLLM's and DeepEP's.
 PEER_LIBRARIES = ("nccl", "nvshmem", "cross_device_reduce", "deep_ep")
@@ -40,6 +51,7 @@ class Request:
     selection: Selection = field(default_factory=Selection)
     peer_kernels: list[str] = field(default_factory=list)
     counting: str = "auto"
+    for_a_trace: bool = False  # so that the result keeps many more calls apart
 
     @property
     def needs_counters(self) -> bool:
@@ -133,6 +145,38 @@ class Plan:
             yield f"a pass on {chip}: {', '.join(batch)}"
         for chip, batch in self.steps[0].sampled.items() if level > 1 else ():
             yield f"the sampler on {chip}: {', '.join(batch)}"
+
+    def manifest(self) -> Manifest:
+        request, cuda, rank = self.request, self.libraries.cuda_version, ranks.find_rank()
+        versions = {
+            "perfctr": __version__,
+            "driver_cuda": cuda and version_text(cuda),
+            "cupti": self.survey.cupti_version,
+        }
+        stretches = STRETCHES_OF_A_RANK if rank and rank.has_peers else STRETCHES
+        return Manifest(
+            command=request.command,
+            groups=stored_groups(request.groups),
+            replay=request.replay,
+            steps=[step.counters for step in self.steps],
+            chips={gpu.uuid: gpu.chip for gpu in self.survey.gpus if gpu.chip},
+            host=os.uname().nodename,
+            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
+            versions={name: version for name, version in versions.items() if version},
+            warnings=list(self.warnings),
+            why_windows=self.why_windows,
+            present=self.present,
+            pauses=request.pauses,
+            selection=request.selection,
+            variables={name: os.environ[name] for name in ranks.VARIABLES if name in os.environ},
+            stretches=STRETCHES_OF_A_TRACE if request.for_a_trace else stretches,
+            launcher=process_identity(os.getpid()),
+        )
+
+    def create_folder(self, timeline: Timeline | None = None) -> RunFolder:
+        return RunFolder.create(
+            replace(self.manifest(), timeline=timeline), list(map(self.settings, self.steps))
+        )
 
     def settings(self, step: Step) -> bytes:
         """The file that the C library reads: key=value entries, each ended by a zero byte."""

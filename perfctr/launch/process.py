@@ -6,7 +6,7 @@ import os
 import shutil
 import signal
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from perfctr.model.errors import CannotStart
 
@@ -97,7 +97,7 @@ class Process:
                 127 if error.errno == errno.ENOENT else 126,
             ) from error
 
-    def wait(self, on_tick: Callable[[], None] = lambda: None, timeout: float | None = None) -> int:
+    def wait(self, timeout: float | None = None) -> int:
         """The exit status, or minus the signal that killed it. After `timeout`, that is SIGKILL."""
         while True:
             pid, status = os.waitpid(self.pid, os.WNOHANG)
@@ -112,9 +112,3 @@ class Process:
                     os.kill(self.pid, received.si_signo)
             if timeout is not None and self.seconds > timeout:
                 os.kill(self.pid, signal.SIGKILL)
-            if not received or received.si_signo != signal.SIGCHLD:
-                on_tick()
-
-
-def shell_status(status: int) -> int:
-    return 128 - status if status < 0 else status

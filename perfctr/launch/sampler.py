@@ -1,9 +1,8 @@
-"""Starts the PM sampler and the fold beside a program, and ends them after it."""
+"""Starts the PM sampler beside a program, and ends it afterwards."""
 
 import contextlib
 import os
 import select
-import struct
 import subprocess
 import threading
 import time
@@ -11,7 +10,7 @@ from collections.abc import Iterator
 
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.isolated import python_command
-from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, Order
+from perfctr.recording.mailbox import Mailbox, Order
 
 GLANCE = 0.005
 START_PATIENCE = 20.0  # as in csrc/sources/sampler.c
@@ -46,12 +45,13 @@ class Sampling:
             failure = VendorError("the sampler", detail=f"it ended with status {status}")
             self._box.set("all", "failed", failure.as_json())
 
-    def start_now(self) -> VendorError | None:
-        """Has the first GPU sampled before the program asks. Returns what stood in the way."""
-        gpu, deadline = next(iter(self._order.counters)), time.monotonic() + START_PATIENCE
-        self._box.set(gpu, "wanted")
-        while not self._box.has(gpu, "ready"):
-            if failure := self._box.failure(gpu):
+    def start_now(self, gpus: list[str]) -> VendorError | None:
+        """Has those GPUs sampled before any program asks. Returns what stood in the way."""
+        deadline = time.monotonic() + START_PATIENCE
+        for gpu in gpus:
+            self._box.set(gpu, "wanted")
+        while waiting := [gpu for gpu in gpus if not self._box.has(gpu, "ready")]:
+            for failure in filter(None, map(self._box.failure, waiting)):
                 return VendorError.from_json(failure)
             if time.monotonic() > deadline:
                 return VendorError("the sampler", detail="no sample came")
@@ -61,14 +61,7 @@ class Sampling:
     def _has_reached(self, gpu: str, moment: float) -> bool:
         if not self._box.has(gpu, "ready") or self._box.failure(gpu):
             return True
-        size = 8 * (LEADING_COLUMNS + len(self._order.counters[gpu]))
-        with (
-            contextlib.suppress(OSError, IndexError, struct.error),
-            self._box.sample_files(gpu)[-1].open("rb") as file,
-        ):
-            file.seek((file.seek(0, os.SEEK_END) // size - 1) * size)
-            return bool(struct.unpack("2d", file.read(16))[1] > moment)
-        return False
+        return self._box.sampled_until(gpu, len(self._order.counters[gpu])) > moment
 
     def _await_last_samples(self) -> None:
         ended = time.monotonic()
@@ -82,18 +75,16 @@ class Sampling:
         self.follow(os.getpid())
         sampler = self._spawn("perfctr.sources.counters")
         threading.Thread(target=self._report_death, args=(sampler,), daemon=True).start()
-        with self._spawn("perfctr.analysis.counters.background") as fold:
-            try:
-                yield self
-                self._await_last_samples()
-            finally:
-                fold.kill()
-                self._box.set("all", "ended")
-                if not any(self._box.has(gpu, "wanted") for gpu in self._order.counters):
-                    self._stop_unless_shared(sampler)
-                assert sampler.stdout
-                with sampler.stdout as closed_when_done:
-                    select.select([closed_when_done], [], [], END_PATIENCE)
+        try:
+            yield self
+            self._await_last_samples()
+        finally:
+            self._box.set("all", "ended")
+            if not any(self._box.has(gpu, "wanted") for gpu in self._order.counters):
+                self._stop_unless_shared(sampler)
+            assert sampler.stdout
+            with sampler.stdout as closed_when_done:
+                select.select([closed_when_done], [], [], END_PATIENCE)
 
     def _stop_unless_shared(self, sampler: "subprocess.Popen[bytes]") -> None:
         """A program that never used a GPU does not wait for the sampler to finish starting."""

@@ -8,22 +8,71 @@ import os
 import shutil
 import tempfile
 from dataclasses import asdict, dataclass, field
-from datetime import datetime, timezone
+from functools import cached_property
 from pathlib import Path
 
-from perfctr import __version__
-from perfctr.launch.plan import Plan
-from perfctr.launch.process import Process
+import msgspec
+
+from perfctr.groups.model import Group
+from perfctr.groups.parse import parse_group
 from perfctr.model.errors import CannotMeasure, UsageError
-from perfctr.nvidia.libraries import version_text
+from perfctr.model.result import GpuInfo
 from perfctr.recording.mailbox import MAILBOX, Mailbox
-from perfctr.recording.ranks import VARIABLES
 from perfctr.recording.selection import Selection
 
 FORMAT = 2
 MANIFEST = "run.json"
 POWER = "power.jsonl"
 PREFIX = "perfctr-"
+STRETCHES = 20_000
+
+
+def shell_status(status: int) -> int:
+    return 128 - status if status < 0 else status
+
+
+def process_identity(pid: int) -> str:
+    """Its number, start time and boot, which no later process shares. Empty once it has ended."""
+    with contextlib.suppress(OSError):
+        state, *fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return "" if state == b"Z" else f"{pid} {int(fields[18])} {boot}"
+    return ""
+
+
+def stored_groups(groups: list[Group]) -> list[dict[str, str]]:
+    return [{"name": g.name, "origin": g.origin, "source": g.source} for g in groups]
+
+
+def parse_stored(stored: list[dict[str, str]]) -> list[Group]:
+    """`uses` names a group by its file, and that group is stored before those that use it."""
+    by_file: dict[str, Group] = {}
+    groups = []
+    for entry in stored:
+        origin = entry["origin"]
+        groups.append(
+            parse_group(entry["source"], origin, entry["name"], lambda n: by_file[n.upper()])
+        )
+        by_file[Path(origin).stem.upper()] = groups[-1]
+    return groups
+
+
+@dataclass
+class Timeline:
+    """What `-t` or `-S` asked for. Times are seconds on the monotonic clock."""
+
+    groups: list[dict[str, str]] = field(default_factory=list)  # as in Manifest
+    gpus: list[GpuInfo] = field(default_factory=list)
+    counters: dict[str, list[str]] = field(default_factory=dict)  # by the UUID's hex digits
+    present: dict[str, list[str]] = field(default_factory=dict)  # as in Manifest
+    interval: float | None = None
+    limit: float | None = None  # of its length
+    began: list[float] = field(default_factory=list)  # for each GPU
+    ended: float | None = None
+
+    @property
+    def origin(self) -> float:
+        return min(self.began, default=0)
 
 
 @dataclass
@@ -45,7 +94,15 @@ class Manifest:
     interrupted: bool = False  # the launcher was asked to end the program
     why_windows: dict[str, str] = field(default_factory=dict)  # by chip, if that was the plan
     present: dict[str, list[str]] = field(default_factory=dict)  # each chip's deciding counters
+    stretches: int = STRETCHES  # of the result's activity, of all regions together
+    launcher: str = ""  # its `process_identity`
+    timeline: Timeline | None = None
     format: int = FORMAT
+
+    def is_under_way(self) -> bool:
+        pid = self.launcher.partition(" ")[0]
+        other = pid.isdecimal() and int(pid) != os.getpid() and len(self.statuses) < len(self.steps)
+        return other and process_identity(int(pid)) == self.launcher
 
 
 @dataclass
@@ -54,36 +111,14 @@ class RunFolder:
     manifest: Manifest
 
     @classmethod
-    def create(cls, plan: Plan) -> RunFolder:
-        cuda = plan.libraries.cuda_version
-        versions = {
-            "perfctr": __version__,
-            "driver_cuda": cuda and version_text(cuda),
-            "cupti": plan.survey.cupti_version,
-        }
-        groups = plan.request.groups
-        manifest = Manifest(
-            command=plan.request.command,
-            groups=[{"name": g.name, "origin": g.origin, "source": g.source} for g in groups],
-            replay=plan.request.replay,
-            steps=[step.counters for step in plan.steps],
-            chips={gpu.uuid: gpu.chip for gpu in plan.survey.gpus if gpu.chip},
-            host=os.uname().nodename,
-            started=datetime.now(timezone.utc).isoformat(timespec="seconds"),
-            versions={name: version for name, version in versions.items() if version},
-            warnings=list(plan.warnings),
-            why_windows=plan.why_windows,
-            present=plan.present,
-            pauses=plan.request.pauses,
-            selection=plan.request.selection,
-            variables={name: os.environ[name] for name in VARIABLES if name in os.environ},
-        )
+    def create(cls, manifest: Manifest, plans: list[bytes]) -> RunFolder:
+        """`plans` has the C library's settings for each step."""
         folder = None
         try:
             folder = cls(Path(tempfile.mkdtemp(prefix=PREFIX)).absolute(), manifest)
-            for index, step in enumerate(plan.steps):
+            for index, plan in enumerate(plans):
                 folder.step(index).mkdir()
-                (folder.step(index) / "plan").write_bytes(plan.settings(step))
+                (folder.step(index) / "plan").write_bytes(plan)
             folder.save()
         except OSError as error:
             if folder:
@@ -99,10 +134,8 @@ class RunFolder:
             data = json.loads((path / MANIFEST).read_bytes())
             if data["format"] not in range(1, FORMAT + 1):
                 raise UsageError(f"{path} has format {data['format']}. Upgrade perfctr.")
-            return cls(
-                path, Manifest(**{**data, "selection": Selection(**data.get("selection", {}))})
-            )
-        except (OSError, ValueError, TypeError, KeyError) as error:
+            return cls(path, msgspec.convert(data, Manifest))
+        except (OSError, ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
             raise UsageError(f"{path} is not a perfctr run folder: {error}.") from error
 
     def save(self) -> None:
@@ -110,14 +143,24 @@ class RunFolder:
         draft.write_text(json.dumps(asdict(self.manifest), indent=1))
         draft.replace(self.path / MANIFEST)
 
-    def record(self, status: int, process: Process) -> None:
-        """A run of the program has ended."""
-        if not self.manifest.statuses:
-            self.manifest.seconds = process.seconds
-        self.manifest.interrupted |= process.interrupted
-        self.manifest.statuses.append(status)
+    def save_if_possible(self) -> None:
         with contextlib.suppress(OSError):  # the copy in memory is enough for this launcher
             self.save()
+
+    def record(self, status: int, seconds: float, interrupted: bool) -> None:
+        """A run of the program has ended."""
+        if not self.manifest.statuses:
+            self.manifest.seconds = seconds
+        self.manifest.interrupted |= interrupted
+        self.manifest.statuses.append(status)
+        self.save_if_possible()
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        return parse_stored(self.manifest.groups)
+
+    def exists(self) -> bool:
+        return (self.path / MANIFEST).exists()
 
     def step(self, index: int) -> Path:
         return self.path / f"step-{index}"

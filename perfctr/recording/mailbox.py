@@ -7,7 +7,10 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 import os
+import struct
+from bisect import bisect_right
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -74,9 +77,22 @@ class Mailbox:
         order = self.order()
         return bool(order and not self.has("all", "ended") and any(map(is_running, order.pids)))
 
-    def sample_files(self, gpu: str) -> list[Path]:
-        """In order of time."""
-        return sorted(self.path.glob(f"{gpu}.*.samples"))
+    def sample_files(self, gpu: str, after: float = 0, until: float = math.inf) -> list[Path]:
+        """Those that may have samples between these times, in order."""
+        paths = sorted(self.path.glob(f"{gpu}.{'[0-9]' * 20}.samples"))
+        starts = [int(path.suffixes[0][1:]) / 1e6 for path in paths]
+        return paths[max(bisect_right(starts, after) - 1, 0) : bisect_right(starts, until)]
+
+    def sampled_until(self, gpu: str, counters: int) -> float:
+        """The end of the latest sample, or 0."""
+        size = 8 * (LEADING_COLUMNS + counters)
+        with (
+            contextlib.suppress(OSError, IndexError, struct.error),
+            self.sample_files(gpu)[-1].open("rb") as file,
+        ):
+            file.seek((file.seek(0, os.SEEK_END) // size - 1) * size)
+            return float(struct.unpack("2d", file.read(16))[1])
+        return 0
 
     def sample_file(self, gpu: str, start: float) -> Path:
         return self.path / f"{gpu}.{round(start * 1e6):020}.samples"
@@ -84,14 +100,10 @@ class Mailbox:
     def link_journals_of(self, other: Mailbox) -> None:
         """They say which of a shared GPU's work is not ours, even once their folder has gone."""
         with contextlib.suppress(OSError):
-            for path in other.path.parent.glob("*.journal"):
+            for path in other.path.parent.glob("*.journal*"):
                 link = self.path / f"{path.parents[1].name}.{path.name}"
                 if not link.exists():
                     link.hardlink_to(path)
-
-    def journals(self) -> list[Path]:
-        """This run's, and those of the runs that share a GPU with it."""
-        return sorted([*self.path.parent.glob("*.journal"), *self.path.glob("*.journal")])
 
     def neighbours(self, gpu: str | None = None) -> list[Mailbox]:
         """Those of this user's runs, this one among them; with a GPU, of those that use it."""

@@ -1,14 +1,12 @@
-"""A GPU's samples in a run's mailbox, and the sums that they are folded into."""
+"""A GPU's samples in a run's mailbox."""
 
 import contextlib
-import io
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
 from perfctr.model.intervals import Array
-from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, write_whole
+from perfctr.recording.mailbox import LEADING_COLUMNS
 
 
 def read_samples(paths: list[Path], counters: int) -> Array:
@@ -32,18 +30,3 @@ def read_samples(paths: list[Path], counters: int) -> Array:
     rows = rows[~missing[:, 2 * missing.sum(axis=0) < len(rows)].any(axis=1)]
     ordered: Array = rows[np.argsort(rows[:, 0], kind="stable")]
     return ordered
-
-
-def write_folded(box: Mailbox, gpu: str, until: float, arrays: dict[str, Array]) -> None:
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **arrays)
-    write_whole(box.path / f"{gpu}.{round(until * 1e6):020}.folded", file.getvalue())
-
-
-def read_folded(box: Mailbox, gpu: str) -> list[dict[str, Array]]:
-    """In order of time. One that is damaged leaves a stretch with no samples."""
-    chunks = []
-    for path in sorted(box.path.glob(f"{gpu}.*.folded")):
-        with contextlib.suppress(OSError, ValueError, EOFError, BadZipFile), np.load(path) as file:
-            chunks.append(dict(file))
-    return chunks

@@ -16,14 +16,14 @@ if TYPE_CHECKING:  # `check_output` runs before the program, which should not wa
     from perfctr.model.result import Result
 
 PLOTS = (".svg", ".png")
-SUFFIXES = (".json", ".csv", ".txt", ".html", *PLOTS, ".trace")
+SUFFIXES = (".json", ".csv", ".txt", ".html", *PLOTS, ".trace", ".prom")
 
 
 def render(result: Result, suffix: str, summary: bool = False) -> str:
     """The formats that are text. `summary` is for `.txt`."""
     if suffix == ".json":
         return result.to_json()
-    if suffix in (".html", ".trace"):
+    if suffix in (".html", ".trace", ".prom"):
         return str(import_module(f"perfctr.report.{suffix[1:]}").render(result))
     from perfctr.report.rows import RowFormat
 

@@ -43,7 +43,7 @@ def run_selftest(libraries: Libraries, survey: Survey, gpu: Gpu) -> SelfTest:
     arguments = [libraries.driver.path or "", str(gpu.index)]
     command = [*python_command(workload.__name__, "main"), *arguments]
     plan = Plan(Request(command, [group], [gpu.index]), libraries, survey, [step])
-    folder = RunFolder.create(plan)
+    folder = plan.create_folder()
     try:
         output = _execute(plan, folder)
         outcome = build_result(folder)

@@ -1,32 +1,21 @@
 """Polls NVML while the program runs. docs/formats.md describes the lines that come of it."""
 
 import contextlib
-import json
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import Any
 
 from perfctr.groups.model import POWER_NAMES, UTILIZATION_NAMES, Group, sensors_needed
 from perfctr.model.errors import CannotMeasure
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.gpm import LAG, NO_GPM, Gpm
 from perfctr.nvidia.nvml import Card
-
-Line = dict[str, Any]
+from perfctr.recording.sensors import Line
 
 SLOW, FAST = 0.1, 0.03  # FAST is for sensors whose ticks can only be timed by watching them
 PROCESS_PERIOD = 0.5
+COUNTER_PERIOD = 20.0  # the energy counter only checks the samples, and is slow to read
 FINAL_WAIT = 0.3
-
-
-def append_to(path: Path) -> Callable[[Line], None]:
-    def write(line: Line) -> None:
-        with contextlib.suppress(OSError), path.open("a") as file:  # shows as a gap later
-            file.write(json.dumps(line) + "\n")
-
-    return write
 
 
 class _Watch:
@@ -45,7 +34,7 @@ class _Watch:
             self.gpm = Gpm.open(card)
         self.newest_us = 0
         self.joules: float | None = None
-        self.due = {"state": 0.0, "processes": 0.0}
+        self.due = {"state": 0.0, "processes": 0.0, "counter": 0.0}
         self.covered: dict[str, float] = {}  # how far each sensor has reported
 
     @property
@@ -86,7 +75,8 @@ class _Watch:
         card = self.card
         line: Line = {}
         if self.sensor == "samples":
-            if with_counter and (joules := card.energy_counter()) is not None:
+            due = self._is_due("counter", COUNTER_PERIOD)
+            if (due or with_counter) and (joules := card.energy_counter()) is not None:
                 line["counter"] = [time.monotonic(), joules]
             line |= self._samples()
         elif self.sensor == "counter":

@@ -10,9 +10,9 @@ import numpy as np
 
 from perfctr.analysis.counters.cells import Pieces
 from perfctr.analysis.counters.fit import Fit, Samples
+from perfctr.analysis.counters.sums import USUAL_OFFSET
 from perfctr.model.intervals import Array, union
 
-USUAL_OFFSET = 2e-6  # an event completes about this long after the call that records it
 STEP, FARTHEST = 2e-6, 2e-3
 LEAST_MISFIT = 0.005
 SLICES = 9  # of the work. A clock that is off shows in most, and work that no span has in few

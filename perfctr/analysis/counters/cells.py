@@ -11,8 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from perfctr.analysis.regions.calls import ranges
-from perfctr.model.intervals import Array
+from perfctr.model.intervals import Array, ranges
 
 PARTS = 8  # of a profile. With one, a fixed loop of 30 us calls is 3.6% off; with eight, 0.6%
 # A context is up to 2 ** DOUBLINGS labels. With three, ResNet's kernels are up to 20% off.
@@ -32,6 +31,7 @@ class Pieces:
     ends: Array
     labels: Array  # from 0
     uneven: Array | None = None  # whether each may have idled, as where the GPU waits for the host
+    names: Array | None = None  # a hash of each one's label, which is the same in every chunk
 
 
 def _contexts(pieces: Pieces) -> Array:
@@ -67,6 +67,7 @@ class Cells:
         self.high = np.minimum(ends[self.sample] - began, self.length)
         self.seconds = np.maximum(self.high - self.low, 0)
         self.label = pieces.labels[self.piece]
+        self.name = (pieces.labels if pieces.names is None else pieces.names)[self.piece]
         self.uneven = False if pieces.uneven is None else pieces.uneven[self.piece]
         self.context = np.unique(_contexts(pieces)[self.piece], return_inverse=True)[1]
 

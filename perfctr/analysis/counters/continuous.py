@@ -9,20 +9,19 @@ from perfctr.analysis import measured as m
 from perfctr.analysis.counters import sums
 from perfctr.analysis.counters.chunk import Sampled
 from perfctr.analysis.counters.flops import Traced, mixed_factor, sole_factor
-from perfctr.analysis.kernels.factors import WARP, Factor, Kernel, Pipe, Seen
+from perfctr.analysis.kernels.factors import WARP, Factor, Kernel, Mix, Pipe, Seen
 from perfctr.analysis.kernels.known import Kernels
 from perfctr.analysis.measured import Counted
+from perfctr.analysis.regions.sets import Membership
+from perfctr.analysis.tables import split_by
 from perfctr.analysis.time.gpu import GpuTimes
-from perfctr.analysis.time.spans import Spans, has, launches_in
 from perfctr.groups.counters import adds_up, counts_link_traffic, follows_the_clock
 from perfctr.groups.sampler import TENSOR
 from perfctr.model.intervals import Array
 from perfctr.model.value import Value, estimated, exact, unavailable
-from perfctr.recording import journal as j
 
 QUANTUM = 8  # the SMs' counters move in steps of 4, which may fall on either side of a call
 SPLIT_LOSS = 2e-3  # about once a second, a sample that comes in two parts lacks some counts
-NOTICEABLE = 0.005  # of a value: a smaller part of its interval gets no reason
 
 LOST = (
     "the sampler lost much of this region's work, as it was held up or ended early. "
@@ -33,33 +32,6 @@ BOUNDED = (
     "the instructions of some kernels were not counted, as those ran only once, only in graphs or "
     "for too long, so their opcodes bound the value. --replay counts them outside graphs"
 )
-
-
-@dataclass
-class Folded:
-    """One process's rows of every chunk of one GPU."""
-
-    sampled: Sampled
-    rows: Array
-    kernel_rows: Array
-    failure: str | None  # of the sampler
-
-    @staticmethod
-    def of(
-        journal: str, sampled: Sampled, chunks: list[sums.Chunk], failure: str | None
-    ) -> "Folded":
-        def rows(name: str, kind: "np.dtype[np.void]") -> Array:
-            parts = [
-                (getattr(c, name), c.journals.index(journal))
-                for c in chunks
-                if journal in c.journals
-            ]
-            own = (part[part["process"] == at] for part, at in parts if part.dtype == kind)
-            return np.concatenate([np.empty(0, kind), *own])
-
-        count = len(sampled.counters)
-        kernel_rows = rows("kernel_rows", sums.kernel_row_type(count))
-        return Folded(sampled, rows("rows", sums.row_type(count)), kernel_rows, failure)
 
 
 @dataclass
@@ -79,11 +51,11 @@ class _Column:
     def __add__(self, other: "_Column") -> "_Column":
         return _Column(*map(np.add, vars(self).values(), vars(other).values()))
 
-    def per_region(self, spans: Spans) -> "_Column":
+    def per_region(self, members: Membership) -> "_Column":
         def total(part: Array) -> Array:
             if not part.any():
-                return np.zeros((*part.shape[:-1], spans.calls.size))
-            return np.apply_along_axis(spans.per_region, -1, part)
+                return np.zeros((*part.shape[:-1], members.size))
+            return np.apply_along_axis(members.per_region, -1, part)
 
         return _Column(*map(total, vars(self).values()))
 
@@ -96,26 +68,32 @@ class ContinuousCounts:
     """The `Counts` of analysis.measured."""
 
     def __init__(
-        self, spans: Spans, times: GpuTimes, counters: list[str], folded: Folded, kernels: Kernels
+        self,
+        work: sums.SampledWork,
+        times: GpuTimes,
+        counters: list[str],
+        sampled: Sampled,
+        kernels: Kernels,
     ) -> None:
-        self._spans, self._times, self._folded, self._kernels = spans, times, folded, kernels
-        self._counters, self._table = counters, folded.sampled.table
-        self._rows = folded.rows[folded.rows["visit"] < spans.calls.visits]
-        self._set = spans.sets.of_visit[self._rows["visit"]]
-        busy = spans.working & (launches_in(spans.records) > 0)
-        worked, seen = spans.per_set(spans.seconds * busy), self._sum(self._rows["busy"])
-        self._seconds = spans.per_region(self._sum(self._rows["seconds"]))
-        self._unseen = spans.per_region(np.maximum(worked - seen, 0))
-        self._unseen /= np.maximum(spans.per_region(worked), 1e-12)
+        self._work, self._times, self._sampler, self._kernels = work, times, sampled, kernels
+        self._counters, self._table, members = counters, sampled.table, times.members
+        self._rows = (
+            work.rows if len(work.rows) else np.empty(0, sums.row_type(len(sampled.counters)))
+        )
+        worked, seen = times.per_set["worked"], self._sum(self._rows["busy"])
+        self._filled = times.lost_share + self._sum(self._rows["skipped"]) / np.maximum(seen, 1e-6)
+        self._seconds = members.per_region(self._sum(self._rows["seconds"]))
+        self._unseen = members.per_region(np.maximum(worked - seen, 0))
+        self._unseen /= np.maximum(members.per_region(worked), 1e-12)
         self._columns: dict[str, _Column] = {}
         self._cuts: dict[str, Array] = {}  # what formulas get of each derived counter's `open`
         for name in self._table.pipes_of(counters):
             self._derive(Pipe(self._table, name))
         for name in (name for name in counters if name not in self._table.derived):
             source, scale = self._table.source(name)
-            if source in folded.sampled.counters:
+            if source in sampled.counters:
                 self._columns[name] = (
-                    self._sampled(source).scaled(np.array(scale)).per_region(spans)
+                    self._sampled(source).scaled(np.array(scale)).per_region(members)
                 )
         self._errors = {name: column.fit_error() for name, column in self._columns.items()}
 
@@ -123,17 +101,17 @@ class ContinuousCounts:
         """Per set. The rows are the last axis."""
         chosen, totals = (
             np.isin(self._rows["kind"], kinds),
-            np.zeros((self._spans.count, *values.shape[1:])),
+            np.zeros((self._times.members.count, *values.shape[1:])),
         )
-        np.add.at(totals, self._set[chosen], values[chosen])
+        np.add.at(totals, self._rows["set"][chosen], values[chosen])
         return totals.T
 
     def _part(self, source: str, *kinds: int) -> _Column:
-        """Visits whose spans were lost are taken to be like the rest, give or take as much."""
-        at, rows = self._folded.sampled.counters.index(source), self._rows
+        """Work with no span or no samples is taken to be like the rest, give or take as much."""
+        at, rows = self._sampler.counters.index(source), self._rows
         parts = (rows[name][:, at] for name in ("counts", "replicates", "doubt", "foreign"))
         value, replicates, doubt, foreign = (self._sum(part, kinds) for part in parts)
-        filled = value * self._spans.lost_share() * adds_up(source)
+        filled = value * self._filled * adds_up(source)
         return _Column(
             value + filled, replicates, doubt + filled, foreign, *np.zeros((2, len(value)))
         )
@@ -142,8 +120,8 @@ class ContinuousCounts:
         """Patching only adds work, so such a launch did no more than it seemed to, and probably as
         much as the rest of its regions do in its time. DRAM and tensor cores hardly feel it."""
         clean, patched = self._part(source, sums.MIXED, sums.SOLE), self._part(source, sums.PATCHED)
-        times = self._times
-        likely = clean.value * times.patched_seconds / np.maximum(times.clean_seconds, 1e-12)
+        seconds = self._times.per_set
+        likely = clean.value * seconds["patched"] / np.maximum(seconds["clean"], 1e-12)
         if source.startswith("dram__") or source == self._table.pipes.get(TENSOR):
             return replace(patched, doubt=patched.doubt + np.maximum(patched.value - likely, 0))
         column = patched.scaled(np.minimum(likely / np.maximum(patched.value, 1e-300), 1))
@@ -157,23 +135,32 @@ class ContinuousCounts:
 
     def _members(self) -> dict[int, list[int]]:
         """The symbols of each set's kernels, the first one first. 0 is an untraced graph."""
-        spans, traced = self._spans, self._folded.kernel_rows
         members: dict[int, dict[int, None]] = defaultdict(dict)
-        launches = spans.log.launches
-        symbols = launches["id"] * ~has(launches, j.LAUNCH_GRAPH)
-        for own, symbol in zip(spans.launch_set.tolist(), symbols.tolist(), strict=True):
+        for own, symbol in self._work.members[["set", "symbol"]].tolist():
             members[own][symbol] = None
-        for own, symbol in zip(
-            self._traced_sets().tolist(), traced["symbol"].tolist(), strict=True
-        ):
+        for own, symbol in self._work.kernel_rows[["set", "symbol"]].tolist():
             members[own].pop(0, None)
             members[own][symbol] = None
         return {own: list(found) for own, found in members.items()}
 
-    def _traced_sets(self) -> Array:
-        visits = np.minimum(self._folded.kernel_rows["visit"], self._spans.calls.visits - 1)
-        sets: Array = self._spans.sets.of_visit[visits]
-        return sets
+    def _traced(self, pipe: Pipe, symbols: list[int], kernels: Array, bursts: Array) -> Traced:
+        """Of one set, which has those rows."""
+        traced = Traced(
+            0,
+            np.zeros((sums.BURST_GROUPS + 1, len(symbols))),
+            np.zeros((len(symbols), sums.REPLICATES)),
+        )
+        if len(kernels):
+            at = [each.name for each in self._sampler.pipes().values()].index(pipe.name)
+            which, of_bursts = (
+                [symbols.index(s) for s in rows["symbol"].tolist()] for rows in (kernels, bursts)
+            )
+            traced.count = kernels["counts"][:, at].sum()
+            np.add.at(traced.replicates, which, kernels["replicates"][:, at])
+            np.add.at(
+                traced.weights, (bursts["group"], np.array(of_bursts)), bursts["counts"][:, at]
+            )
+        return traced
 
     def _seen(self, pipe: Pipe, kind: int, counts: Array) -> list[Seen]:
         if pipe.name == TENSOR:
@@ -191,25 +178,19 @@ class ContinuousCounts:
         """For each column of a Factor and each set: its value, its error, and what is bounded."""
         found = np.zeros((3, pipe.feeds.shape[1], len(counts)))
         members, seen = self._members(), self._seen(pipe, kind, counts)
-        at = self._folded.sampled.counters.index(self._table.pipes[pipe.name])
-        order = np.argsort(sets := self._traced_sets(), kind="stable")
-        bounds = np.searchsorted(sets[order], np.arange(len(counts) + 1))
+        tables = self._work.members, self._work.kernel_rows, self._work.burst_rows
+        by_set = [split_by(rows["set"]) for rows in tables]
         for own in np.flatnonzero(counts > 0).tolist():
             symbols = members.get(own, [])
-            cubins = set(self._spans.log.launches["b"][self._spans.launch_set == own].tolist())
+            launched, *rows = (
+                t[at.get(own, slice(0))] for t, at in zip(tables, by_set, strict=True)
+            )
+            cubins = set(launched["cubin"].tolist())
             kernels = [self._kernels.among(s, cubins) if s else Kernel() for s in symbols]
             if kind == sums.SOLE and kernels:
                 factor: Factor = sole_factor(pipe, kernels[0], seen[own])
             else:
-                rows = self._folded.kernel_rows[order[bounds[own] : bounds[own + 1]]]
-                which = [symbols.index(symbol) for symbol in rows["symbol"].tolist()]
-                traced = Traced(
-                    which,
-                    rows["burst"],
-                    rows["odds"],
-                    rows["counts"][:, at],
-                    rows["replicates"][:, at],
-                )
+                traced = self._traced(pipe, symbols, *rows)
                 factor = mixed_factor(pipe, kernels, seen[own], traced, counts[own])
             found[:, :, own] = factor.value, factor.error, factor.error * factor.bounded
         return found[0], found[1], found[2]
@@ -217,18 +198,16 @@ class ContinuousCounts:
     def _counted_launches(self, pipe: Pipe) -> tuple[Array, Array]:
         """What each set's launches with counted instructions did, and whether that is all of its
         patched ones."""
-        spans = self._spans
-        counts = np.zeros((spans.count, pipe.feeds.shape[1]))
-        complete = np.full(spans.count, pipe.name != TENSOR)
-        for launch in np.flatnonzero(has(spans.log.launches, j.LAUNCH_OPENS)).tolist():
-            if mix := self._kernels.mixes.get(launch):
-                counts[spans.launch_set[launch]] += pipe.exact(mix)
-            complete[spans.launch_set[launch]] &= mix is not None
+        counts = np.zeros((self._times.members.count, pipe.feeds.shape[1]))
+        complete = np.full(len(counts), pipe.name != TENSOR)
+        for row in self._work.patched:
+            counts[row["set"]] += pipe.exact(Mix(row["warps"], row["threads"]))
+            complete[row["set"]] &= row["mixes"] == row["launches"]
         return counts.T * complete, complete
 
     def _derive(self, pipe: Pipe) -> None:
-        source, spans = self._table.pipes[pipe.name], self._spans
-        if source not in self._folded.sampled.counters:
+        source, members = self._table.pipes[pipe.name], self._times.members
+        if source not in self._sampler.counters:
             return
         counted, complete = self._counted_launches(pipe)
         mixed, sole = self._part(source, sums.MIXED), self._part(source, sums.SOLE)
@@ -251,7 +230,7 @@ class ContinuousCounts:
                 for c, (value, error, bounded) in parts
             )
             both = first + second
-            return replace(both, value=both.value + counted[at]).per_region(spans)
+            return replace(both, value=both.value + counted[at]).per_region(members)
 
         count = len(pipe.counters)
         columns = {
@@ -286,7 +265,7 @@ class ContinuousCounts:
             (FILLED, self._unseen[region] * number),
             (BOUNDED, column.bounded[region] * cut),
         )
-        reason = next((why for why, size in causes if size > NOTICEABLE * number and size), None)
+        reason = next((why for why, size in causes if size > m.NOTICEABLE * number and size), None)
         return estimated(round(number), round(error), reason=reason)
 
     def _level(self, name: str, region: int, number: float) -> Value:
@@ -303,7 +282,7 @@ class ContinuousCounts:
         elif self._times.unread[region]:
             missing = failure or m.UNREAD
         elif self._unseen[region] > m.MOST_UNKNOWN:
-            missing = self._folded.failure or LOST
+            missing = failure or LOST
         if missing:
             return Counted(dict.fromkeys(self._counters, unavailable(missing)))
         return Counted(

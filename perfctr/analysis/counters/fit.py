@@ -5,15 +5,16 @@ A sample that holds one label's work alone is simply added up, whatever the regr
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from perfctr.analysis.counters.cells import Cells, Design, Pieces
+from perfctr.analysis.counters.sums import REPLICATES
 from perfctr.model.intervals import Array
 
-REPLICATES = 64  # an interval's width is then known to 9%
 # A class of pieces may differ this much from its label's rate, before any sample says so.
 CLASS_SPREAD = 1.0
 # The noise that is assumed, as a share of a sample, until that many samples have shown it.
@@ -221,9 +222,11 @@ class Fit:
         relative_noise = np.divide(noise, values, out=np.zeros(len(values)), where=values > 0)
         uneven = UNEVEN * cells.uneven * relative_noise[cells.sample] ** 2
         misfit = np.minimum(MISFIT + BLUR / cells.length + uneven, 1) * np.abs(counts) * felt
-        shifts = sparse.csr_array((misfit, (np.arange(len(row)), self.design.label)))
+        shifts = sparse.csr_array(
+            (misfit, (np.arange(len(row)), self.design.label)), (len(row), self.design.labels)
+        )
         slopes = _summing(row, count) @ shifts - parts @ (self._by_sample @ shifts)
-        replicates += slopes @ random.standard_normal((shifts.shape[1], REPLICATES))
+        replicates += slopes @ self._misfit_draws
         replicates += np.sqrt(scatter)[:, None] * random.standard_normal(replicates.shape)
         most = np.bincount(parts.row, (values * shared)[sample] * np.maximum(own, 1 - own), count)
         size = 2 * np.sqrt((replicates**2).mean(axis=1))
@@ -233,6 +236,13 @@ class Fit:
         return Shares(
             _without_negatives(np.bincount(row, counts, count)), counts, replicates, doubt
         )
+
+    @cached_property
+    def _misfit_draws(self) -> Array:
+        """Each label's are the same in every chunk, so that they do not average out either."""
+        names = np.zeros(self.design.labels, np.uint64)
+        names[self.design.label] = self.cells.name
+        return np.array([np.random.default_rng(n).standard_normal(REPLICATES) for n in names])
 
     def _own_cells(self, row: Array, able: Array) -> Array:
         """For each sample, the most cells that can count which any one row has in it."""

@@ -13,13 +13,11 @@ FEWEST_BURSTS = 3  # whose scatter may stand for the work that was not traced
 
 @dataclass
 class Traced:
-    """For each kernel in each burst: its count on the pipe, with the replicates of that."""
+    """One pipe's counts in a set's bursts. All but `count` are divided by their burst's odds."""
 
-    kernels: list[int]  # indices into the set's members
-    bursts: Array
-    odds: Array
-    counts: Array
-    replicates: Array
+    count: float
+    weights: Array  # a row for each group of bursts, as in sums.py, and a column for each member
+    replicates: Array  # a row for each member
 
 
 def _unexplained(pipe: Pipe, seen: Seen) -> Factor:
@@ -41,8 +39,7 @@ def mixed_factor(
         return _unexplained(pipe, seen)
     factors = [pipe.factor(kernel, seen) for kernel in members]
     values, errors = np.array([f.value for f in factors]), np.array([f.error for f in factors])
-    weights = traced.counts / traced.odds
-    shares = np.bincount(traced.kernels, weights, len(members)).astype(np.float64)
+    shares = traced.weights.sum(axis=0)
     if untraced := not shares.any():
         shares[using] = [pipe.ceiling(members[at]) for at in using]
     shares /= shares.sum()
@@ -53,15 +50,12 @@ def mixed_factor(
     if untraced:
         return Factor(value, errors[using].max(axis=0) + bound, bool(bound.any() or open_share))
 
-    burst = np.unique(traced.bursts, return_inverse=True)[1]
-    tops = np.zeros((burst.max() + 1, len(value)))
-    np.add.at(tops, burst, weights[:, None] * values[traced.kernels])
-    drawn = np.bincount(burst, traced.odds < 1) > 0  # the others stand only for themselves
-    _, scatter, bursts = ratio_estimate(tops, np.bincount(burst, weights), drawn * 1.0)
-    rest = np.clip(1 - traced.counts.sum() / max(count, 1e-300), 0, 1)
+    drawn = traced.weights[1:]  # the bursts that were certain stand only for themselves
+    _, scatter, bursts = ratio_estimate(drawn @ values, drawn.sum(axis=1), np.ones(len(drawn)))
+    rest = np.clip(1 - traced.count / max(count, 1e-300), 0, 1)
     sampling = np.minimum(
         scatter * np.sqrt(rest) if bursts >= FEWEST_BURSTS else np.inf, bound * rest
     )
-    moves = (values[traced.kernels] - value).T @ (traced.replicates / traced.odds[:, None])
-    fitting = np.minimum(2 * np.sqrt((moves**2).mean(axis=1)) / weights.sum(), bound)
+    moves = (values - value).T @ traced.replicates
+    fitting = np.minimum(2 * np.sqrt((moves**2).mean(axis=1)) / traced.weights.sum(), bound)
     return Factor(value, error + np.hypot(sampling, fitting), open_share > 0.1)

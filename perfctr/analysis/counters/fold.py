@@ -1,22 +1,24 @@
-"""Turns one GPU's samples into sums, a chunk at a time, after which the samples can go."""
+"""Folds one GPU's PM samples into its users' sums, a chunk at a time, after which they can go."""
 
-from pathlib import Path
+import contextlib
+import math
 
 import numpy as np
 
-from perfctr.analysis.counters.alignment import USUAL_OFFSET
 from perfctr.analysis.counters.chunk import ChunkFit, Sampled
 from perfctr.analysis.counters.fit import Samples
-from perfctr.analysis.counters.follower import Follower
-from perfctr.analysis.counters.sums import Chunk
+from perfctr.analysis.counters.sums import SamplerState
 from perfctr.analysis.kernels.code import Cubins
-from perfctr.analysis.kernels.known import Kernels
+from perfctr.analysis.kernels.known import Kernels, fold_mixes
+from perfctr.analysis.users import User
 from perfctr.groups.sampler import chip_table
 from perfctr.model.intervals import Array
-from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, Order, is_running
-from perfctr.recording.samples import read_folded, read_samples
+from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, Order
+from perfctr.recording.samples import read_samples
 
-FILES_AT_ONCE = 4  # 8 s, which is enough for the fit to tell short calls apart
+CHUNK_SECONDS = 8.0  # enough for the fit to tell short calls apart
+CHUNK_SPANS = 60_000  # the fit takes about 1 kB for each
+SPARE = 0.5  # of a chunk: so much more must have come, so that the last one is not too short
 
 
 def with_gaps(rows: Array, began: float, ended: float) -> Samples:
@@ -32,64 +34,67 @@ def with_gaps(rows: Array, began: float, ended: float) -> Samples:
     return Samples(np.append(rows[:1, 0], ends[:-1]), ends, rows[:, LEADING_COLUMNS:])
 
 
-class Folding:
-    """It takes up where the folded files end."""
+class SampleFold:
+    def __init__(self, box: Mailbox, order: Order, gpu: str, state: SamplerState) -> None:
+        self._box, self._gpu, self._state = box, gpu, state
+        self.sampled = Sampled(
+            order.counters[gpu], chip_table(order.chips[gpu]), order.with_opcodes
+        )
+        self._cubins = Cubins(box.path.parent, self.sampled.table)
 
-    def __init__(self, box: Mailbox, order: Order, gpu: str) -> None:
-        self._box, self._gpu, self._counters = box, gpu, order.counters[gpu]
-        self._sampled = Sampled(self._counters, chip_table(order.chips[gpu]), order.with_opcodes)
-        self._cubins = Cubins(box.path.parent, self._sampled.table)
-        self._followers: dict[Path, Follower] = {}
-        self.until, self._offset = -np.inf, USUAL_OFFSET
+    def delivered(self) -> float:
+        return self._box.sampled_until(self._gpu, len(self.sampled.counters))
 
-    def resume(self) -> list[Chunk]:
-        chunks = [Chunk.from_arrays(arrays) for arrays in read_folded(self._box, self._gpu)]
-        if chunks:
-            self.until, self._offset = chunks[-1].until, chunks[-1].offset
-        return chunks
+    def kernels(self, user: User) -> Kernels:
+        return Kernels(self._cubins, user.process.facts, user.work.samples.mixes)
 
-    def follow(self) -> float:
-        """Reads on in the journals. Returns the time up to which all work is known."""
-        for path in self._box.journals():
-            follower = self._followers.setdefault(path, Follower(path, self._gpu))
-            follower.read()
-            follower.drop_before(self.until)
-        busy = [f for f in self._followers.values() if f.attached and is_running(f.pid)]
-        return min((follower.reached for follower in busy), default=np.inf)
+    def fold(self, users: list[User], known_until: float, last: bool) -> None:
+        """All whole chunks up to that time, and if it is the `last` time, the rest too."""
+        state = self._state
+        for user in (user for user in users if len(user.work.samples.openers) > (not last)):
+            fold_mixes(
+                user.work.samples, self.kernels(user), len(self.sampled.table.instructions), last
+            )
+        while active := [
+            u for u in users if len(u.work.samples.spans) or (u.work.attached and u.running)
+        ]:
+            ends = np.sort(np.concatenate([u.work.samples.spans["end"] for u in active])) / 1e9
+            if not any(user.work.attached and user.running for user in active):
+                known_until = min(known_until, ends[-1]) if known_until == math.inf else known_until
+            began = max(state.until, min(map(_first_unfolded, active)))
+            length = min([CHUNK_SECONDS, *(ends[CHUNK_SPANS:][:1] - began)])
+            if length > 0 and began + length * (1 + SPARE) < known_until < math.inf:
+                self._fold_chunk(active, began, began + length, -math.inf)
+            elif last and len(ends):
+                return self._fold_chunk(active, began, ends[-1] + SPARE, ends[-1])
+            else:
+                return None
+        if known_until < math.inf:
+            state.until = max(state.until, known_until // CHUNK_SECONDS * CHUNK_SECONDS)
 
-    def read(self, paths: list[Path]) -> Array:
-        rows = read_samples(paths, len(self._counters))
-        return np.compress((rows[:, 0] + rows[:, 1]) / 2 > self.until, rows, axis=0)
+    def _fold_chunk(self, users: list[User], began: float, until: float, ended: float) -> None:
+        """Work up to `ended` that came after the last sample is filled in."""
+        state, count = self._state, len(self.sampled.counters)
+        after = max(state.until, began - SPARE)
+        rows = read_samples(self._box.sample_files(self._gpu, after, until), count)
+        middles = (rows[:, 0] + rows[:, 1]) / 2
+        rows = rows[(middles > after) & (middles <= until)]
+        if not len(rows):
+            rows = np.full((1, LEADING_COLUMNS + count), np.nan)
+            rows[0, :LEADING_COLUMNS] = began, until, -1
+        samples = with_gaps(rows, began, ended)
+        kernels = [self.kernels(user) if user.own else None for user in users]
+        fit = ChunkFit(self.sampled, users, kernels, samples, rows[:, [0, 2]])
+        state.offset, state.until = fit.add_to_sums(state.offset), float(samples.ends[-1])
+        for user in users:
+            user.work.samples.drop_before(state.until)
 
-    def fold(self, rows: Array, last: bool = False) -> Chunk:
-        """The `last` chunk also takes the work that came after the samples had ended."""
-        followers = [f for f in self._followers.values() if f.reached > self.until]
-        began = max(self.until, min((f.began for f in followers), default=0))
-        ended = max((f.reached for f in followers), default=0) if last else -np.inf
-        until = max(ended, rows[:, 1].max(initial=self.until))
-        chunk = Chunk(until, self._offset, [f.path.name for f in followers])
-        if followers and len(rows):
-            kernels = [self._kernels(follower) for follower in followers]
-            samples = with_gaps(rows, began, ended)
-            ChunkFit(self._sampled, followers, kernels, samples, rows[:, [0, 2]]).fill(chunk)
-        self.until, self._offset = until, chunk.offset
-        for follower in followers:
-            follower.drop_before(until)
-        return chunk
-
-    def _kernels(self, follower: Follower) -> Kernels | None:
-        """Another run's cubins are in its own folder."""
-        own = follower.path.parent == self._box.path.parent
-        return Kernels(self._cubins, follower.symbols, follower.places) if own else None
+    def delete_folded_files(self) -> None:
+        for path in self._box.sample_files(self._gpu, until=self._state.until)[:-1]:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
-def fold_all(box: Mailbox, order: Order, gpu: str) -> list[Chunk]:
-    """What was folded during the run, and the rest, which is not written."""
-    paths = box.sample_files(gpu)  # first, as a run under way may fold some meanwhile
-    folding = Folding(box, order, gpu)
-    chunks = folding.resume()
-    folding.follow()
-    batches = np.array_split(np.array(paths), max(round(len(paths) / FILES_AT_ONCE), 1))
-    for batch in batches:
-        chunks.append(folding.fold(folding.read(list(batch)), last=batch is batches[-1]))
-    return chunks
+def _first_unfolded(user: User) -> float:
+    spans = user.work.samples.spans
+    return float((spans["end"] - spans["duration"]).min(initial=user.work.reached) / 1e9)

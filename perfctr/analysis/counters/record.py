@@ -1,19 +1,15 @@
 """What the PM sampler left in a run folder. SciPy is loaded only if it has anything."""
 
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+from perfctr.analysis.fold import Fold
+from perfctr.analysis.gpu import GpuWork
 from perfctr.analysis.measured import STRANGER, Counts
 from perfctr.analysis.time.gpu import GpuTimes
-from perfctr.analysis.time.spans import Spans
+from perfctr.analysis.users import User
 from perfctr.model.result import GpuInfo, Region
 from perfctr.nvidia.failure import VendorError
-from perfctr.recording.journal import GpuLog, Journal
 from perfctr.recording.mailbox import Mailbox, hex_digits
-
-if TYPE_CHECKING:
-    from perfctr.analysis.counters.sums import Chunk
 
 
 class SamplerRecord:
@@ -21,7 +17,7 @@ class SamplerRecord:
 
     def __init__(self, box: Mailbox, blame: Callable[[VendorError], str]) -> None:
         self._box, self._order, self._blame = box, box.order(), blame
-        self._chunks: dict[str, list[Chunk]] = {}
+        self._counted: set[str] = set()
         self._lost: dict[str, str] = {}  # why a GPU has no counts, or lacks some
 
     def _failure(self, uuid: str) -> VendorError | None:
@@ -32,39 +28,28 @@ class SamplerRecord:
         except (ValueError, TypeError):
             return VendorError("the sampler", detail="it was not planned for this GPU")
 
-    def failure(self, log: GpuLog) -> str | None:
+    def failure(self, work: GpuWork) -> str | None:
         """If the sampler failed, and windows did not take its place."""
-        replaced = not log.sampled and len(log.launches)
-        if replaced or not (failure := self._failure(log.uuid)):
+        replaced = not work.sampled and work.launches
+        if replaced or not (failure := self._failure(work.uuid)):
             return None
-        if log.uuid not in self._lost:
-            self._lost[log.uuid] = self._blame(failure)
-        return self._lost[log.uuid]
+        if work.uuid not in self._lost:
+            self._lost[work.uuid] = self._blame(failure)
+        return self._lost[work.uuid]
 
-    def counts(
-        self, path: Path, counters: list[str], journal: Journal, spans: Spans, times: GpuTimes
-    ) -> Counts:
-        from perfctr.analysis.counters.chunk import Sampled
-        from perfctr.analysis.counters.continuous import ContinuousCounts, Folded
-        from perfctr.analysis.counters.fold import fold_all
-        from perfctr.analysis.kernels.code import Cubins
-        from perfctr.analysis.kernels.known import Kernels
-        from perfctr.groups.sampler import ChipTable, chip_table
+    def counts(self, fold: Fold, user: User, times: GpuTimes) -> Counts | None:
+        """If the sampler counted that work."""
+        if not user.work.sampled or not (sampler := fold.samplers.get(user.work.uuid)):
+            return None
+        from perfctr.analysis.counters.continuous import ContinuousCounts
 
-        log, gpu, order = spans.log, hex_digits(spans.log.uuid), self._order
-        sampled = Sampled([], ChipTable(), False)
-        if order and gpu in order.counters:
-            sampled = Sampled(order.counters[gpu], chip_table(order.chips[gpu]), order.with_opcodes)
-            if gpu not in self._chunks:
-                self._chunks[gpu] = fold_all(self._box, order, gpu)
-        kernels = Kernels(Cubins(path.parent, sampled.table), journal.symbols, journal.places)
-        kernels.add_mixes(log.launches, log.instructions)
-        folded = Folded.of(path.name, sampled, self._chunks.get(gpu, []), self.failure(log))
-        return ContinuousCounts(spans, times, counters, folded, kernels)
+        self._counted.add(user.work.uuid)
+        counters, kernels = fold.wanted.counters, sampler.kernels(user)
+        return ContinuousCounts(user.work.samples, times, counters, sampler.sampled, kernels)
 
     def way(self, uuid: str, why_windows: str | None) -> tuple[str, str]:
         """How that GPU was counted, and why."""
-        if hex_digits(uuid) in self._chunks or uuid in self._lost:
+        if uuid in self._counted or uuid in self._lost:
             return "continuous", "the PM sampler has all of the counters"
         return "windows", why_windows or f"the sampler did not start: {self._failure(uuid)}"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from perfctr.analysis.energy.response import Response
-from perfctr.analysis.regions.calls import scramble
+from perfctr.analysis.tables import scramble
 from perfctr.model.intervals import TOUCHING, Array
 
 PERIODS_AT_ONCE = 4096

@@ -12,8 +12,7 @@ import numpy as np
 from perfctr.analysis.energy.activities import Activities
 from perfctr.analysis.energy.response import CANDIDATES, H100, Response
 from perfctr.analysis.energy.steps import Steps
-from perfctr.analysis.regions.calls import ranges
-from perfctr.model.intervals import Array
+from perfctr.model.intervals import Array, ranges
 
 MOST_ACTIVITIES, MOST_CELLS = 200, 8_000_000
 SEARCH_PERIODS, SEARCH_PIECES, FEWEST_CHANGES = 1500, 30_000, 20

@@ -76,17 +76,11 @@ class Power:
         beat = f" every {self.steps.period * 1e3:.0f} ms" if self.steps.period else ""
         return self.name + beat + (f", {self.attribution.response}" if self.attribution else "")
 
-    def curve(self, began: float, ended: float, most: int) -> tuple[list[float], list[float]]:
-        """About `most` means of the readings in that time, with their ends in seconds since."""
-        ends, period = self.steps.edges[1:], self.steps.period
-        inside = self.steps.valid & (ends > began) & (ends < ended + period)
-        ends, watts = ends[inside] - began, self.watts[1:][inside]
-        if not len(ends):
-            return [], []
-        firsts = np.arange(0, len(ends), -(-len(ends) // max(most, 1)))
-        after = np.append(firsts[1:], len(ends))
-        means = np.add.reduceat(watts, firsts) / (after - firsts)
-        return ends[after - 1].round(4).tolist(), means.round(1).tolist()
+    def readings(self, began: float, ended: float) -> tuple[Array, Array]:
+        """The ends and the watts of the periods that end in that time."""
+        ends = self.steps.edges[1:]
+        inside = self.steps.valid & (ends > began) & (ends <= ended)
+        return ends[inside], self.watts[1:][inside]
 
     def _plain(self, starts: Array, ends: Array) -> tuple[float, float] | None:
         return self.steps.mean(self.watts[1:], starts, ends, (self.lowest, self.highest), self.blur)

@@ -88,12 +88,6 @@ class Sensors:
     def most_processes(self) -> int:
         return int(_column(self.log.states, "processes")[1].max(initial=0))
 
-    def describe(self, card_name: str) -> str | None:
-        """The power sensor and its scope, if there is one."""
-        with_cpu = any(module in card_name for module in ("GH200", "GB200", "GB300"))
-        scope = "the whole card" + (", perhaps with its CPU" if with_cpu else "")
-        return f"{scope}, by {self.power}" if self.log.sensor else None
-
     def _throttling(self, starts: Array, ends: Array) -> Value:
         share = self._throttled.mean(starts, ends)
         reasons = [r for r, level in self._throttles.items() if level.mean(starts, ends).value]
@@ -103,12 +97,9 @@ class Sensors:
     def values(
         self, starts: Array, ends: Array, call_starts: Array | None = None
     ) -> dict[str, Value]:
-        """For times that are a `union`. Energy is left to the caller, who knows the total time."""
+        """For times that are a `union`. Energy and idle power are left to the caller."""
         values = {name: signal.mean(starts, ends) for name, signal in self._signals.items()}
-        values |= {
-            "mean_power": self.power.mean(starts, ends, call_starts),
-            "idle_power": self.power.idle,
-        }
+        values["mean_power"] = self.power.mean(starts, ends, call_starts)
         if "peak_power" in self.names:
             values["peak_power"] = self.power.peak(starts, ends)
         if "throttled" in self.names:

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from perfctr.analysis.format1 import journal as j
 from perfctr.analysis.format1.sampling import Guide, Sampled
 from perfctr.analysis.format1.stand_ins import StandIns
 from perfctr.analysis.format1.timing import Timing
@@ -23,7 +24,6 @@ from perfctr.analysis.measured import (
 from perfctr.analysis.statistics import half_width
 from perfctr.groups.counters import adds_up, counts_only_kernels, patches_kernels
 from perfctr.model.value import Value, estimated, exact, leaving_out, unavailable
-from perfctr.recording import journal as j
 
 
 class Counts:

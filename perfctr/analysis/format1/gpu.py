@@ -1,22 +1,21 @@
 """One GPU's regions from a journal of format 1."""
 
 from perfctr.analysis.format1.counts import Counts
+from perfctr.analysis.format1.journal import GpuLog, Visits
 from perfctr.analysis.format1.timing import Timing
 from perfctr.analysis.format1.units import Units
 from perfctr.analysis.format1.wall import WallTime
 from perfctr.analysis.measured import Counted
-from perfctr.analysis.regions.calls import Calls, OpenSets
 from perfctr.groups.counters import patches_kernels
 from perfctr.model.intervals import Array
 from perfctr.model.value import Value
-from perfctr.recording.journal import GpuLog
 
 
 class Format1Gpu:
     """Serves as both the `Times` and the `Counts` of analysis.measured."""
 
-    def __init__(self, log: GpuLog, calls: Calls, sets: OpenSets, counters: list[str]) -> None:
-        units = Units(log, calls, sets)
+    def __init__(self, log: GpuLog, visits: Visits, counters: list[str]) -> None:
+        units = Units(log, visits)
         self._timing = Timing(units, any(map(patches_kernels, counters)))
         self._wall = WallTime(self._timing)
         self._counts = {name: Counts(self._timing, name) for name in counters}

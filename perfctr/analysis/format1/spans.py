@@ -2,14 +2,14 @@
 
 import numpy as np
 
+from perfctr.analysis.format1 import journal as j
 from perfctr.analysis.format1.units import Units
 from perfctr.model.intervals import Array
-from perfctr.recording import journal as j
 
 
 class Spans:
     def __init__(self, units: Units) -> None:
-        self.visits = units.calls.visits
+        self.visits = units.visits.count
         records = units.log.spans
         sound = (records["a"] >= 0) & (records["a"] < self.visits)
         self.records = records if sound.all() else records[sound]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from perfctr.analysis.format1 import journal as j
 from perfctr.analysis.format1.estimator import START_DELAY
 from perfctr.analysis.format1.sampling import Guide, Sampled
 from perfctr.analysis.format1.spans import Spans
@@ -11,7 +12,6 @@ from perfctr.analysis.measured import CAPTURED, MOST_UNKNOWN, SLOWED, UNREAD
 from perfctr.analysis.statistics import half_width
 from perfctr.model.intervals import Array
 from perfctr.model.value import Value, estimated, exact, unavailable
-from perfctr.recording import journal as j
 
 HOST_STALL = 0.02  # host time in a visit that its like do not explain, such as compiling or reading
 
@@ -20,16 +20,16 @@ class Timing:
     def __init__(self, units: Units, patching: bool) -> None:
         self.units, self.patching = units, patching
         spans = self.spans = Spans(units)
-        self.captured = units.sets.per_region(spans.visits_with(j.SPAN_CAPTURE))
-        self.uncaptured = units.sets.per_region(spans.per_visit(~spans.has(j.SPAN_CAPTURE)))
+        self.captured = units.visits.per_region(spans.visits_with(j.SPAN_CAPTURE))
+        self.uncaptured = units.visits.per_region(spans.per_visit(~spans.has(j.SPAN_CAPTURE)))
         self.unslowed = ~spans.lost & ~units.slowed(patching)
         if units.has(j.UNIT_COUNTED).any() or spans.lost.any():
             self._estimate()
             return
         self.guide, self.longest = Guide(spans.own, spans.own), spans.own
         self.gpu = units.per_region(spans.own + spans.aside)
-        self.doubt = self.error = self.inexact = np.zeros(units.calls.size)
-        self.unread = np.zeros(units.calls.size, bool)
+        self.doubt = self.error = self.inexact = np.zeros(units.visits.regions)
+        self.unread = np.zeros(units.visits.regions, bool)
 
     def _estimate(self) -> None:
         units, spans, unslowed = self.units, self.spans, self.unslowed

@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from perfctr.analysis.regions.calls import Calls, OpenSets, scramble
+from perfctr.analysis.format1 import journal as j
+from perfctr.analysis.format1.journal import GpuLog, Visits
+from perfctr.analysis.tables import scramble
 from perfctr.groups.counters import CANARY, adds_up, patches_kernels
 from perfctr.model.intervals import Array
-from perfctr.recording import journal as j
-from perfctr.recording.journal import GpuLog
 
 LOW_HALF = 0xFFFFFFFF
 
@@ -20,15 +20,14 @@ LOW_HALF = 0xFFFFFFFF
 class Units:
     """The journal's units, then an empty one for each visit inside a region that has no other."""
 
-    def __init__(self, log: GpuLog, calls: Calls, sets: OpenSets) -> None:
+    def __init__(self, log: GpuLog, visits: Visits) -> None:
         self.log = log
-        self.calls = calls
-        self.sets = sets
-        self.attached = log.attached_visits(calls.visits)
+        self.visits = visits
+        self.attached = log.attached
 
         self.recorded = len(log.units)
-        per_visit = np.bincount(log.units["a"], minlength=calls.visits)
-        empty = np.flatnonzero(self.attached & (sets.hashes != 0)[sets.of_visit] & (per_visit == 0))
+        per_visit = np.bincount(log.units["a"], minlength=visits.count)
+        empty = np.flatnonzero(self.attached & (visits.labels != 0)[visits.sets] & (per_visit == 0))
 
         self.visit = np.concatenate([log.units["a"], empty], dtype=np.int32)
         self.count = len(self.visit)
@@ -40,7 +39,7 @@ class Units:
         self.closes = np.diff(self.visit, append=-1) != 0
         self.closes[self.recorded - 1 :] = self.opens[self.recorded :] = True
 
-        self.set = sets.of_visit[self.visit]
+        self.set = visits.sets[self.visit]
         self.readings = self._readings()
         self.unpatched = self._failed_patching()
         self.any_reading = np.zeros(self.count, bool)
@@ -55,7 +54,7 @@ class Units:
     def _key(self, hashes: Array) -> Array:
         """Units are only ever compared within one set of open regions, so that whatever a unit
         lends to others stays inside the regions that it belongs to."""
-        keys: Array = self.sets.hashes[self.set] + scramble(self._column(hashes))
+        keys: Array = self.visits.labels[self.set] + scramble(self._column(hashes))
         return keys
 
     @cached_property
@@ -122,9 +121,9 @@ class Units:
         return mask
 
     def per_visit(self, per_unit: Array) -> Array:
-        return np.bincount(self.visit, per_unit, minlength=self.calls.visits)
+        return np.bincount(self.visit, per_unit, minlength=self.visits.count)
 
     def per_region(self, per_unit: Array) -> Array:
         if not per_unit.any():
-            return np.zeros(self.calls.size)
-        return self.sets.sum_by_region(self.set, per_unit)
+            return np.zeros(self.visits.regions)
+        return self.visits.sum_by_region(self.set, per_unit)

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from perfctr.analysis.format1 import journal as j
 from perfctr.analysis.format1.estimator import START_DELAY
 from perfctr.analysis.format1.timing import Timing
 from perfctr.analysis.measured import MOST_UNKNOWN
 from perfctr.model.intervals import Array
 from perfctr.model.value import Value, estimated, exact
-from perfctr.recording import journal as j
 
 
 class WallTime:
@@ -15,19 +15,19 @@ class WallTime:
     Otherwise the host is taken to have been delayed as much as the GPU was."""
 
     def __init__(self, timing: Timing) -> None:
-        units, calls, gpu = timing.units, timing.units.calls, timing.gpu
+        units, visits, gpu = timing.units, timing.units.visits, timing.gpu
         counted = units.has(j.UNIT_COUNTED | j.UNIT_REST)
-        self.value = measured = calls.stays_per_region(calls.wall)
-        self.error = self.delay = np.zeros(calls.size)
+        self.value = measured = visits.stays_per_region(visits.wall)
+        self.error = self.delay = np.zeros(visits.regions)
         self.counted = units.per_region(counted) > 0
         if not counted.any():
             return
         held = units.per_visit(counted) > 0
-        free = calls.per_stay(held) == 0
-        elapsed = calls.per_stay(timing.spans.elapsed)
-        free_gpu = calls.stays_per_region(elapsed * free)
-        ratio = calls.stays_per_region(calls.wall * free) / np.where(free_gpu > 0, free_gpu, 1)
-        self.delay = np.maximum(calls.stays_per_region(elapsed) - gpu, 0) * self.counted
+        free = visits.per_stay(held) == 0
+        elapsed = visits.per_stay(timing.spans.elapsed)
+        free_gpu = visits.stays_per_region(elapsed * free)
+        ratio = visits.stays_per_region(visits.wall * free) / np.where(free_gpu > 0, free_gpu, 1)
+        self.delay = np.maximum(visits.stays_per_region(elapsed) - gpu, 0) * self.counted
         corrected = np.where(free_gpu > MOST_UNKNOWN * gpu, ratio * gpu, measured - self.delay)
         corrected = np.minimum(np.maximum(corrected, units.per_region(units.idle)), measured)
 
@@ -36,7 +36,7 @@ class WallTime:
         unsure = corrected + START_DELAY * units.per_region(counted)
         error = np.where(ahead, unsure, timing.error * np.maximum(ratio, 1))
         self.value = np.where(self.counted, corrected, measured)
-        self.error = np.where(self.counted, error, units.sets.per_region(_spared(timing, held)))
+        self.error = np.where(self.counted, error, units.visits.per_region(_spared(timing, held)))
 
     def of(self, region: int, gpu_time: Value) -> Value:
         if self.counted[region] and gpu_time.value is None:
@@ -48,11 +48,11 @@ class WallTime:
 
 def _spared(timing: Timing, held: Array) -> Array:
     """For each visit in which the host waits for the GPU, the waiting already done for it."""
-    spans, calls = timing.spans, timing.units.calls
+    spans, visits = timing.spans, timing.units.visits
     ended = spans.per_visit(spans.records["c"] / 1e9 * spans.has(j.SPAN_LAST))
     paused = spans.per_visit(spans.seconds * spans.has(j.SPAN_PAUSE))
-    waited = np.cumsum(np.maximum(ended - calls.visit_starts() - paused, 0) * held)
+    waited = np.cumsum(np.maximum(ended - visits.starts - paused, 0) * held)
     waits = np.flatnonzero(spans.visits_with(j.SPAN_WAITED))
-    spared = np.zeros(calls.visits)
+    spared = np.zeros(visits.count)
     spared[waits] = np.diff(waited[waits], prepend=0)
     return spared

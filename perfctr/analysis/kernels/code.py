@@ -1,7 +1,6 @@
 """Names each instruction of the kernels that ran, from the cubins that the library saved."""
 
 import contextlib
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -39,24 +38,27 @@ class Cubins:
     def __init__(self, folder: Path, table: ChipTable) -> None:
         self._folder, self._table = folder, table
         self._read: dict[tuple[int, int, int], Code | None] = {}
+        self._listed: set[Path] = set()
+        self._places: dict[str, list[tuple[int, int, int]]] = {}
 
     def _path(self, cubin: int) -> Path:
         return self._folder / f"{cubin % 2**64:016x}.cubin"
 
-    @cached_property
-    def _sections(self) -> dict[str, list[tuple[int, int, int]]]:
+    def _sections(self, symbol: str) -> list[tuple[int, int, int]]:
         """The library finds only the kernels that are launched by name, not those of graphs."""
         from elftools.common.exceptions import ELFError
         from elftools.elf.elffile import ELFFile
 
-        places: dict[str, list[tuple[int, int, int]]] = {}
-        for path in sorted(self._folder.glob("*.cubin")):
+        for path in sorted(set(self._folder.glob("*.cubin")) - self._listed):
+            self._listed.add(path)
             with contextlib.suppress(OSError, ValueError, ELFError), path.open("rb") as file:
                 for section in ELFFile(file).iter_sections("SHT_PROGBITS"):
                     if section.name.startswith(SECTION):
                         place = int(path.stem, 16), section["sh_offset"], section["sh_size"]
-                        places.setdefault(section.name.removeprefix(SECTION), []).append(place)
-        return places
+                        self._places.setdefault(section.name.removeprefix(SECTION), []).append(
+                            place
+                        )
+        return self._places.get(symbol, [])
 
     def _at(self, place: tuple[int, int, int]) -> Code | None:
         if place not in self._read:
@@ -69,5 +71,5 @@ class Cubins:
 
     def versions(self, symbol: str, places: list[tuple[int, int, int]]) -> dict[int, Code]:
         """The code of each function of that name, by its cubin. Compilers reuse names."""
-        found = {p[0] % 2**64: self._at(p) for p in places or self._sections.get(symbol, [])}
+        found = {p[0] % 2**64: self._at(p) for p in places or self._sections(symbol)}
         return {cubin: code for cubin, code in found.items() if code}

@@ -1,16 +1,20 @@
 """When each region's calls ran, in a bounded number of stretches, and how alike they were."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from perfctr.analysis.regions.calls import Calls
+from perfctr.analysis.tables import appended, last_of_each, no_rows, scramble, split_by, table
 from perfctr.model.intervals import Array
 from perfctr.model.result import Activity
-from perfctr.recording.journal import GpuLog, Journal
 
 FEWEST_STRETCHES = 4
-ALIKE = 0.3
+ALIKE = 0.3  # how far a call's length may be from the median
+MOST_LENGTHS = 1000  # of a region's calls, which give its scatter to 2%
+SHORTEST_GAP = 10_000  # ns. Shorter ones count as equal
+STRETCH = np.dtype([(name, "<i8") for name in ("region", "starts", "ends", "calls", "busy")])
+LENGTH = np.dtype([("region", "<i8"), ("length", "<i8"), ("lot", "<u8")])
 
 
 class Stretches(NamedTuple):
@@ -31,9 +35,9 @@ class Stretches(NamedTuple):
         kept = np.flatnonzero(gaps >= 0)
         if len(kept) >= (most := max(most, FEWEST_STRETCHES)):
             # Of gaps about as long, evenly spread ones stay: a steady loop has no real pauses.
-            edges = np.arange(1, most) * len(kept) // most
-            size = np.log2(gaps[kept] + 1e4).astype(np.int8) * 2
-            size[edges] += 3
+            evenly = np.linspace(reach[kept[0]], reach[kept[-1]], most + 1)[1:-1]
+            size = np.log2(gaps[kept] + SHORTEST_GAP).astype(np.int8) * 2
+            size[np.searchsorted(reach[kept], evenly).clip(max=len(kept) - 1)] += 3
             kept = np.sort(kept[np.argsort(-size, kind="stable")[: most - 1]])
         firsts = np.concatenate([[0], kept + 1])
         starts, ends = starts[firsts], reach[np.append(kept, -1)]
@@ -48,52 +52,53 @@ def joined(parts: list[Stretches], name: str, gpu: int | None, origin: int, most
     return Activity(name, gpu, *(column.tolist() for column in columns))
 
 
-class CallTimes:
-    """Each stay's start and end: as the GPU saw it, or with no `log` as the host did."""
+@dataclass
+class History:
+    """A process's calls, as the host or as one GPU saw them."""
 
-    def __init__(self, journal: Journal, calls: Calls, log: GpuLog | None) -> None:
-        self._calls = calls
-        if log is None:
-            times = journal.marks["a"]
-            self._starts, self._ends = times[calls.first - 1], times[calls.end - 1]
-            return
-        # A marker that shares the one before's event leaves an empty span with the host's time,
-        # which may be far ahead of the GPU's. Its visit takes its neighbours' times.
-        visits, ends, lengths = (log.spans[name] for name in "acb")
-        shared = np.zeros(calls.visits, bool)
-        shared[visits] = True
-        shared[visits[lengths > 0]] = False
-        timed, moments = np.flatnonzero(lengths > 0), np.zeros(calls.visits + 1, np.int64)
-        places = np.arange(calls.visits, dtype=np.int32)
-        moments[visits[timed[::-1]]] = (ends - lengths)[timed[::-1]]
-        following = np.minimum.accumulate(np.where(shared, calls.visits, places)[::-1])[::-1]
-        self._starts = moments[following[calls.first]]
-        moments[visits[timed]] = ends[timed]
-        self._ends = moments[np.maximum.accumulate(places * ~shared)[calls.end - 1]]
-        # A call that began before CUDA did has no first span.
-        late = (self._starts == 0) & (self._ends > 0)
-        self._starts[late] = journal.marks["a"][calls.first[late] - 1]
+    stretches: Array = no_rows(STRETCH)
+    lengths: Array = no_rows(LENGTH)  # of calls that were drawn by lot
 
-    def _of(self, region: int) -> tuple[Array, Array]:
-        stays = self._calls.stays_of(region)
-        starts, ends = self._starts[stays], self._ends[stays]
-        known = (starts > 0) & (ends > 0)
-        return starts[known], np.maximum(starts, ends)[known]
+    def add(self, regions: Array, starts: Array, ends: Array) -> None:
+        count, lengths = len(regions), np.maximum(ends - starts, 0)
+        times = {"starts": starts, "ends": starts + lengths, "busy": lengths}
+        self.stretches = appended(
+            self.stretches, table(STRETCH, count, region=regions, calls=1, **times)
+        )
+        drawn = table(LENGTH, count, region=regions, length=lengths, lot=scramble(starts))
+        self.lengths = appended(self.lengths, drawn)
 
-    def stretches(self, region: int, most: int) -> Stretches:
-        starts, ends = self._of(region)
-        return Stretches(starts, ends, np.ones(len(starts), np.int64), ends - starts).thinned(most)
+    def by_region(self) -> dict[int, Stretches]:
+        columns = [self.stretches[name] for name in Stretches._fields]
+        found = split_by(self.stretches["region"])
+        return {region: Stretches(*(each[at] for each in columns)) for region, at in found.items()}
 
-    def scatter(self, region: int) -> float | None:
-        """How far the total may differ by chance, as a share of it.
+    def thin(self, most: int) -> None:
+        """To about `most` stretches of all regions together."""
+        self.lengths = self.lengths.take(np.argsort(self.lengths["lot"]))
+        self.lengths = self.lengths[last_of_each(self.lengths["region"], MOST_LENGTHS)]
+        regions = len(np.unique(self.stretches["region"]))
+        if len(self.stretches) > 2 * max(most, FEWEST_STRETCHES * regions):
+            parts = {
+                region: own.thinned(most // regions) for region, own in self.by_region().items()
+            }
+            self.stretches = np.concatenate(
+                [table(STRETCH, len(p.starts), region=k, **p._asdict()) for k, p in parts.items()]
+            )
+
+    def scatters(self) -> dict[int, float]:
+        """How far each region's total may differ by chance, as a share of it.
 
         Only calls near the median count, and only if most are: the others differ in their work, or
         were slowed by counting.
         """
-        starts, ends = self._of(region)
-        lengths = ends - starts
-        middle = np.median(lengths) if len(lengths) else 0
-        alike = lengths[np.abs(lengths - middle) < ALIKE * middle]
-        if len(alike) < max(3, 0.7 * len(lengths)):
-            return None
-        return round(float(2 * alike.std(ddof=1) / middle / np.sqrt(len(alike))), 6)
+        found, calls = {}, np.bincount(self.stretches["region"], self.stretches["calls"])
+        enough = self.lengths[calls[self.lengths["region"]] >= 3]
+        for region, at in split_by(enough["region"]).items():
+            lengths = enough["length"][at]
+            middle = np.median(lengths)
+            alike = lengths[np.abs(lengths - middle) < ALIKE * middle]
+            if len(alike) >= max(3, (1 - ALIKE) * len(lengths)):
+                count = len(alike) * calls[region] / len(lengths)
+                found[region] = round(float(2 * alike.std(ddof=1) / middle / np.sqrt(count)), 6)
+        return found

@@ -1,180 +1,133 @@
-"""Pairs a journal's markers into calls.
+"""Pairs a process's markers into calls, a chunk at a time.
 
-Visit v is the stretch after marker number v, counting from 1, and visit 0 the one before any.
-A stay is a run of visits during which a region has at least one call open.
+Segment n is the stretch after marker number n, counting from 1, and segment 0 the one before any.
+Calls of one region that overlap, by recursion or on several threads, form one outermost call.
 """
 
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from perfctr.analysis.regions.sets import RUN, Membership, RegionSets
+from perfctr.analysis.tables import appended, no_rows, table
 from perfctr.model.intervals import Array
-from perfctr.recording.journal import START, Journal
+from perfctr.recording import records as r
 
-STAYS_ASKED = 24
-MOST_LISTED = 1_000_000  # pairs of a set and a region in it
-
-
-def scramble(numbers: Array) -> Array:
-    """A 64-bit hash of each number."""
-    mixed = (numbers.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)) * np.uint64(
-        0xBF58476D1CE4E5B9
-    )
-    mixed = (mixed ^ (mixed >> np.uint64(31))) * np.uint64(0x94D049BB133111EB)
-    hashed: Array = mixed ^ (mixed >> np.uint64(29))
-    return hashed
-
-
-def ranges(starts: Array, ends: Array) -> Array:
-    """The numbers from each start up to its end, one range after another."""
-    lengths = ends - starts
-    numbers: Array = np.repeat(ends - np.cumsum(lengths), lengths) + np.arange(lengths.sum())
-    return numbers
+# `first` is the call's first segment, and `low` its first set.
+OPEN_CALL = np.dtype([("region", "<i8"), ("first", "<i8"), ("low", "<i8"), ("started", "<i8")])
+# `end` is one past its last segment. The times are the host's.
+CALL = np.dtype([(name, "<i8") for name in ("region", "first", "end", "started", "stopped")])
+# A GPU's records come after their segment's markers, by at most the clock's ring of 8,192 events or
+# the 0.2 s in which the kernel trace is flushed.
+SEGMENTS_KEPT = 1 << 18
+NEVER = 1 << 62  # the end of what has not ended, as a segment
 
 
 def _depths(regions: Array, steps: Array) -> Array:
     """The region's open calls after each marker. Markers must be sorted by region."""
     running = np.cumsum(steps)
-    first = np.searchsorted(regions, regions)
-    depths: Array = running - (running - steps)[first]
+    firsts = np.flatnonzero(np.diff(regions, prepend=-1))
+    before = np.repeat((running - steps)[firsts], np.diff(firsts, append=len(regions)))
+    depths: Array = running - before
     return depths
 
 
-def unstopped(regions: Array, steps: Array, limit: int) -> Array:
-    """The starts whose depth never falls below their own again. Markers are sorted by region, and
-    no depth reaches `limit`."""
-    ranked = _depths(regions, steps) + regions.astype(np.int64) * limit
+def _matched(regions: Array, steps: Array) -> Array:
+    """Only a damaged journal has a stop with no start. It takes the depth to a new low."""
+    lowest = np.minimum(_depths(regions, steps), 0) - regions * (len(steps) + 1)
+    lowest = np.minimum.accumulate(lowest)
+    opens = np.diff(regions, prepend=-1) != 0
+    return np.where(opens, steps > 0, np.diff(lowest, prepend=0) == 0)
+
+
+def _unstopped(regions: Array, steps: Array) -> Array:
+    """The starts whose depth never falls below their own again."""
+    ranked = _depths(regions, steps) + regions * (len(steps) + 1)
     mask: Array = (steps > 0) & (np.minimum.accumulate(ranked[::-1])[::-1] == ranked)
     return mask
 
 
+@dataclass
 class Calls:
-    """Calls that were never stopped are set aside: `open_calls` counts them, nothing else does."""
+    sets: RegionSets = field(default_factory=RegionSets)
+    open: Array = no_rows(OPEN_CALL)  # in order of their starts
+    markers: int = 0
+    # By region:
+    finished: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    began: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    # By set: nanoseconds of host time.
+    wall: Array = field(default_factory=lambda: np.zeros(1))
+    # For the latest segments: each one's set, and the time of the marker before it.
+    segment_sets: Array = field(default_factory=lambda: np.zeros(1, np.int32))
+    segment_times: Array = field(default_factory=lambda: np.zeros(1, np.int64))
 
-    def __init__(self, journal: Journal) -> None:
-        marks = journal.marks
-        self.visits = len(marks) + 1
-        self.size = int(marks["id"].max(initial=0)) + 1
-        order = np.argsort(marks["id"], kind="stable").astype(np.int32)
-        regions = marks["id"][order].astype(np.int32)
-        steps = np.where(marks["kind"][order] == START, np.int8(1), np.int8(-1))
+    @property
+    def oldest_segment(self) -> int:
+        return self.markers + 1 - len(self.segment_sets)
 
-        # Only a damaged journal has a stop with no start. It takes the depth to a new low.
-        depths = _depths(regions, steps)
-        if depths.min(initial=0) < 0:
-            lowest = np.minimum(depths, 0) - regions.astype(np.int64) * self.visits
-            lowest = np.minimum.accumulate(lowest)
-            opens = np.diff(regions, prepend=-1) != 0
-            matched = np.where(opens, steps > 0, np.diff(lowest, prepend=0) == 0)
+    def set_of(self, segments: Array) -> Array:
+        """One that has been forgotten is taken to lie outside all regions."""
+        at = segments - self.oldest_segment
+        return np.where(at < 0, 0, self.segment_sets[np.maximum(at, 0)])
+
+    def _count(self, markers: Array) -> None:
+        size = max(len(self.began), int(markers["region"].max()) + 1)
+        began = np.zeros(size, np.int64)
+        began[markers["region"][::-1]] = markers["time"][::-1]
+        self.began = np.pad(self.began, (0, size - len(self.began)))
+        self.began = np.where(self.began > 0, self.began, began)
+        self.finished = np.pad(self.finished, (0, size - len(self.finished)))
+
+    def add(self, markers: Array) -> tuple[Array, Array]:
+        """Returns the outermost calls that have finished, by their starts, and each earlier set's
+        new number."""
+        if not len(markers):
+            return np.empty(0, CALL), np.arange(len(self.sets))
+        self._count(markers)
+        earlier, each = len(self.sets), np.arange(len(markers))
+        fresh = {"first": self.markers + 1 + each, "low": earlier + each}
+        edges = appended(self.open, table(OPEN_CALL, markers, **fresh, started=markers["time"]))
+        steps = np.ones(len(edges), np.int8)
+        steps[len(self.open) :][markers["kind"] == r.RECORD_STOP] = -1
+        order = np.argsort(edges["region"], kind="stable")
+        regions, steps = edges["region"][order], steps[order]
+        if _depths(regions, steps).min() < 0:
+            matched = _matched(regions, steps)
             order, regions, steps = order[matched], regions[matched], steps[matched]
 
-        del depths
-        left_open = unstopped(regions, steps, self.visits)
-        self.open_calls = np.bincount(regions[left_open], minlength=self.size)
-        order, regions, steps = order[~left_open], regions[~left_open], steps[~left_open]
-        self.calls = np.bincount(regions[steps < 0], minlength=self.size)
-
+        left = _unstopped(regions, steps)
+        self.open = edges[np.sort(order[left])]
+        order, regions, steps = order[~left], regions[~left], steps[~left]
+        self.finished = self.finished + np.bincount(regions[steps < 0], None, len(self.began))
         depths = _depths(regions, steps)
-        opening, closing = (steps > 0) & (depths == 1), depths == 0
-        by_start = np.argsort(order[opening])
-        self.region = regions[opening][by_start]
-        self.first = order[opening][by_start] + 1
-        self.end = order[closing][by_start] + 1  # one past the stay's last visit
-        self.wall = np.maximum(marks["a"][self.end - 1] - marks["a"][self.first - 1], 0) / 1e9
-        self._marks = marks
-        self._implicit = [journal.whole_run or 0, *journal.kernels]
-        self._paired = np.sort(order)
+        starts, stops = order[(steps > 0) & (depths == 1)], order[depths == 0]
+        by_start = np.argsort(starts)
+        starts, stops = edges.take(starts[by_start]), edges.take(stops[by_start])
+        numbers = self.sets.extend(len(markers), table(RUN, starts, high=stops["low"]), self.open)
 
-    def visit_starts(self) -> Array:
-        return np.concatenate([[0], self._marks["a"] / 1e9])
+        sets = np.concatenate([numbers[self.segment_sets], numbers[earlier:]])
+        times = np.concatenate([self.segment_times, markers["time"]])
+        lengths = np.maximum(np.diff(times[-len(markers) - 1 :]), 0)
+        self.wall = np.bincount(numbers[:earlier], self.wall, len(self.sets))
+        self.wall += np.bincount(sets[-len(markers) - 1 : -1], lengths, len(self.sets))
+        self.segment_sets, self.segment_times = sets, times
+        self.markers += len(markers)
+        return table(CALL, starts, end=stops["first"], stopped=stops["started"]), numbers[:earlier]
 
-    def per_stay(self, per_visit: Array) -> Array:
-        if not len(self.first):
-            return np.zeros(0)
-        bounds = np.column_stack([self.first, self.end]).ravel()
-        sums: Array = np.add.reduceat(per_visit.astype(np.float64, copy=False), bounds)[::2]
-        return sums
+    def drop_open(self) -> Array:
+        """They will never stop. Returns each set's new number."""
+        numbers = self.sets.extend(0, self.sets.runs[:0], self.open[:0])
+        self.wall = np.bincount(numbers, self.wall, len(self.sets))
+        self.segment_sets = numbers[self.segment_sets]
+        return numbers
 
-    def stays_per_region(self, per_stay: Array) -> Array:
-        return np.bincount(self.region, per_stay, minlength=self.size)
+    def forget_old_segments(self) -> None:
+        self.segment_sets = self.segment_sets[-SEGMENTS_KEPT:]
+        self.segment_times = self.segment_times[-SEGMENTS_KEPT:]
 
-    @cached_property
-    def _by_region(self) -> tuple[Array, Array]:
-        order = np.argsort(self.region, kind="stable").astype(np.int32)
-        return order, np.searchsorted(self.region[order], np.arange(self.size + 1))
+    def membership(self) -> Membership:
+        return Membership(self.sets, len(self.began))
 
-    def stays_of(self, region: int) -> Array:
-        order, bounds = self._by_region
-        return order[bounds[region] : bounds[region + 1]]
-
-    def parents(self) -> dict[int, int]:
-        """For each marked region, the innermost one around each of some evenly spread stays."""
-        order, bounds = self._by_region
-        some = bounds[1:] > bounds[:-1]
-        places = np.linspace(bounds[:-1][some], bounds[1:][some] - 1, STAYS_ASKED)
-        chosen = np.unique(order[places.round().astype(np.int64)])
-        moments = self.first[chosen]
-        around = np.searchsorted(moments, self.first) < np.searchsorted(moments, self.end)
-        around &= ~np.isin(self.region, self._implicit)
-        asked, found = set(chosen.tolist()), dict[int, int | None]()
-        stack: list[tuple[int, int]] = []
-        for stay in np.flatnonzero(around).tolist():
-            region, end = int(self.region[stay]), int(self.end[stay])
-            while stack and stack[-1][1] < end:
-                stack.pop()
-            if stay in asked:
-                parent = stack[-1][0] if stack else None
-                found[region] = parent if found.get(region, parent) == parent else None
-            stack.append((region, end))
-        return {region: parent for region, parent in found.items() if parent is not None}
-
-    def crossing(self) -> tuple[int, int] | None:
-        """Two regions of different threads that overlap without nesting, if there are any."""
-        marks = self._marks[self._paired]
-        marks = marks[~np.isin(marks["id"], self._implicit)]
-        if not len(marks) or marks["b"].min() == marks["b"].max():
-            return None
-        steps = np.where(marks["kind"] == START, 1, -1)
-        level = np.cumsum(steps) + (steps < 0)
-        pairs = marks[np.argsort(level, kind="stable")].reshape(-1, 2)
-        starts, stops = pairs[:, 0], pairs[:, 1]
-        crossed = np.flatnonzero((starts["b"] != stops["b"]) & (starts["id"] != stops["id"]))
-        return (
-            (int(starts["id"][crossed[0]]), int(stops["id"][crossed[0]])) if len(crossed) else None
-        )
-
-
-class OpenSets:
-    """The distinct sets of open regions. A region's total is the sum over the sets that hold it."""
-
-    def __init__(self, calls: Calls) -> None:
-        changes = np.zeros(calls.visits, np.uint64)
-        changes[calls.first] = changes[calls.end] = scramble(calls.region)
-        np.bitwise_xor.accumulate(changes, out=changes)
-        self.hashes, examples = np.unique(changes, return_index=True)
-        self.of_visit = np.searchsorted(self.hashes, changes).astype(np.int32)
-        # One visit stands for each set, and its regions are those with a stay around that visit.
-        by_visit = np.argsort(examples)
-        low, high = (np.searchsorted(examples[by_visit], v) for v in (calls.first, calls.end))
-        some = high > low
-        self._by_visit, self._size = by_visit, calls.size
-        self._regions, self._low, self._high = calls.region[some], low[some], high[some]
-        self._listed = int((high - low).sum(dtype=np.int64)) <= MOST_LISTED
-        if self._listed:
-            self._regions = np.repeat(self._regions, self._high - self._low)
-            self._sets = by_visit[ranges(self._low, self._high)]
-
-    def sum_by_region(self, sets: Array, values: Array) -> Array:
-        """Running sums round more, so they serve only where very many regions are open at once."""
-        per_set = np.bincount(sets, values, len(self.hashes))
-        if self._listed:
-            parts = per_set[self._sets]
-        else:
-            running = np.cumsum(
-                np.append(0, np.nan_to_num(per_set[self._by_visit])), dtype=np.longdouble
-            )
-            parts = (running[self._high] - running[self._low]).astype(np.float64)
-        return np.bincount(self._regions, parts, self._size).astype(np.float64)
-
-    def per_region(self, per_visit: Array) -> Array:
-        return self.sum_by_region(self.of_visit, per_visit)
+    def left_open(self) -> Array:
+        """By region."""
+        return np.bincount(self.open["region"], minlength=len(self.began))

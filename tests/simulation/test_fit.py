@@ -7,7 +7,7 @@ from support import TESTS
 from perfctr.analysis.counters.alignment import USUAL_OFFSET, find_offset, nearest_possible
 from perfctr.analysis.counters.cells import Pieces
 from perfctr.analysis.counters.fit import Fit, Samples
-from perfctr.analysis.counters.windows import estimate_rest, nearest_counts
+from perfctr.analysis.counters.strata import estimate_rest, nearest_counts
 from perfctr.analysis.kernels.factors import TRICKLE_CEILING
 
 PERIOD, RUNS = 250e-6, 150

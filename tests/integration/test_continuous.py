@@ -71,9 +71,7 @@ def test_samples_on_a_clock_that_is_off(fake):
 
 def test_a_long_run_is_folded_as_it_goes(fake):
     code = """
-    import glob
-    box = os.environ["PERFCTR_RUN"] + "/sampler/"
-    while not glob.glob(box + "*.folded"):
+    while not os.path.exists(os.environ["PERFCTR_RUN"] + "/checkpoint"):
         with region("wait"):
             gpu.launch(1e-2); gpu.sync()
     """

@@ -16,12 +16,14 @@ from support import ROOT, TESTS
 import perfctr
 from perfctr import marker
 from perfctr.analysis.build import build_result
+from perfctr.analysis.gpu import Wanted
+from perfctr.analysis.process import Process
 from perfctr.groups.formula import Formula
 from perfctr.groups.library import read_group
 from perfctr.insight.roofline.profile import read_profile
 from perfctr.model.errors import PerfctrError
 from perfctr.model.value import estimated, exact, unavailable
-from perfctr.recording import journal as j
+from perfctr.recording import records as r
 from perfctr.recording.folder import RunFolder
 from perfctr.report import files
 
@@ -56,7 +58,7 @@ def test_any_sequence_of_markers_counts_as_the_model_does(steps):
             unmatched.add(name)
         elif not depth[name]:
             calls[name] = 0
-    found = {r.name: (r.calls, r.open_calls) for r in run.result if r.name != "total"}
+    found = {x.name: (x.calls, x.open_calls) for x in run.result if x.name != "total"}
     assert found == {name: (calls[name], depth[name]) for name in calls + depth}
     assert sum("no start" in warning for warning in run.result.warnings) == bool(unmatched)
     whole = run.result["total"]["wall_time"].value
@@ -73,15 +75,19 @@ def test_any_names_come_back_from_the_library_s_journal_in_order(tmp_path_factor
         library.perfctr_marker_start(name)
         library.perfctr_marker_stop(name)
     library.perfctr_recording_end()
-    journal = next(map(j.read_journal, folder.glob("*.journal")), j.Journal())
+    process, markers = Process(), np.empty(0, r.MARKER)
+    for path in folder.glob("*.journal"):
+        process.add(records := process.reader.read(path), Wanted())
+        markers = records.view(r.MARKER)
+        markers = markers[np.isin(markers["kind"], (r.RECORD_START, r.RECORD_STOP))]
     expected = [
         (kind, name.decode("utf-8", "backslashreplace"))
         for name in names
-        for kind in (j.START, j.STOP)
+        for kind in (r.RECORD_START, r.RECORD_STOP)
     ]
-    assert [(mark["kind"], journal.names[mark["id"]]) for mark in journal.marks] == expected
-    assert (np.diff(journal.marks["a"]) >= 0).all()
-    assert not journal.torn
+    assert [(each["kind"], process.facts.names[each["region"]]) for each in markers] == expected
+    assert (np.diff(markers["time"]) >= 0).all()
+    assert not process.torn
 
 
 def operations(inner):

@@ -12,9 +12,7 @@ from pytest import approx
 from support import TESTS
 
 import perfctr
-from perfctr.analysis.regions.activity import CallTimes, Stretches
-from perfctr.analysis.regions.calls import Calls
-from perfctr.recording import journal as j
+from perfctr.analysis.regions.activity import Stretches
 
 RECORDED = TESTS / "data/workloads/h100.json"
 
@@ -51,15 +49,6 @@ def test_a_trace_has_every_call_on_its_region_s_track_and_the_power(fake):
     )
     assert outer["tid"] != inner[0]["tid"]
     assert max(e["args"]["value"] for e in events if e["ph"] == "C") == approx(400, rel=0.02)
-
-
-def test_a_marker_that_shares_an_event_gets_the_gpu_s_time_and_not_the_host_s():
-    marks = [(j.START, 1, 10, 1), (j.START, 2, 11, 1), (j.STOP, 2, 20, 1), (j.STOP, 1, 21, 1)]
-    spans = [(j.SPAN, 0, 1, 0, *times) for times in ((1, 0, 10), (3, 0, 20), (2, 400, 900))]
-    journal, none = j.Journal(marks=np.array(marks, j.MARK)), np.empty(0, j.RECORD)
-    log = j.GpuLog(0, "", "", np.array(spans, j.RECORD), *[none] * 5, symbols={})
-    outer = CallTimes(journal, Calls(journal), log).stretches(1, 10)
-    assert (list(outer.starts), list(outer.ends)) == ([500], [900])
 
 
 def test_too_many_calls_are_joined_and_none_is_lost():

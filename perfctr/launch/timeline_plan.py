@@ -7,25 +7,33 @@ from perfctr.diagnose.explain import explain, refusal
 from perfctr.groups.counters import patches_kernels
 from perfctr.groups.model import Group
 from perfctr.model.errors import CannotMeasure, UsageError
+from perfctr.model.result import GpuInfo
 from perfctr.nvidia.catalog import Catalog, Survey, survey
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.driver import Gpu
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import Libraries, find_libraries
+from perfctr.recording.folder import Timeline, stored_groups
+from perfctr.recording.mailbox import hex_digits
 
 SHORTEST, SHORTEST_FOR_SENSORS = 1e-3, 10e-3
 USE_MARKERS = "Measure it with markers instead, without -t and -S"
 
 
 @dataclass
-class Plan:
+class TimelinePlan:
     groups: list[Group]
     libraries: Libraries
     survey: Survey
     gpus: list[Gpu]
     counters: dict[int, list[str]]  # by GPU
     present: dict[str, list[str]]  # each chip's deciding counters
+
+    def timeline(self, interval: float | None, limit: float | None) -> Timeline:
+        gpus = [GpuInfo(gpu.index, gpu.name, gpu.uuid, gpu.chip) for gpu in self.gpus]
+        counters = {hex_digits(g.uuid): own for g in gpus if (own := self.counters.get(g.index))}
+        return Timeline(stored_groups(self.groups), gpus, counters, self.present, interval, limit)
 
     def refusal(self, failure: VendorError | None) -> CannotMeasure:
         return refusal(self.groups, explain(failure, self.libraries, self.survey))
@@ -74,7 +82,9 @@ def _look(
     return found, counters, present
 
 
-def make_plan(groups: list[Group], indices: list[int] | None, interval: float | None) -> Plan:
+def make_timeline_plan(
+    groups: list[Group], indices: list[int] | None, interval: float | None
+) -> TimelinePlan:
     with_sensors = any(group.sensor_names for group in groups)
     if not with_sensors and not any(group.needs_counters for group in groups):
         raise UsageError("these groups have nothing to sample. Try ENERGY, UTIL or MEM.")
@@ -86,7 +96,7 @@ def make_plan(groups: list[Group], indices: list[int] | None, interval: float | 
         found, counters, present = isolated(_look, libraries, groups, indices)
     except VendorError as failure:
         found, counters, present = Survey(failure=failure), {}, {}
-    plan = Plan(groups, libraries, found, found.chosen(indices), counters, present)
+    plan = TimelinePlan(groups, libraries, found, found.chosen(indices), counters, present)
     if found.failure:
         raise plan.refusal(found.failure)
     return plan

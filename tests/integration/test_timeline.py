@@ -15,9 +15,9 @@ from support import PERFCTR
 
 import perfctr
 from perfctr.groups.library import find_groups
+from perfctr.launch.timeline_plan import samplable_counters
 from perfctr.nvidia.cupti import Cupti
 from perfctr.nvidia.isolated import isolated
-from perfctr.timeline.plan import samplable_counters
 
 WORK = """
     gpu.use()
@@ -153,15 +153,34 @@ def test_a_full_stdout_is_reported_once_the_program_has_ended(fake):
 
 
 def test_lost_samples_are_unavailable_not_short(fake):
+    run = watch(fake, "-g MEM -t 1ms", FAKE_LOSE="100:400")
+    assert "samples were lost" in run.stderr
+    assert run["total"]["dram_bytes"].quality == "unavailable"
+    assert sum(row["dram_bytes"].value is None for row in run.result.timeline) == 1
+
+
+def test_a_launcher_that_is_held_up_loses_no_sample(fake):
     with started(fake, "-g MEM -t 1ms -O -o result.json", "cat") as launcher:
         launcher.stdout.readline()
         launcher.send_signal(signal.SIGSTOP)
-        time.sleep(7)
+        time.sleep(2)
         launcher.send_signal(signal.SIGCONT)
-        assert "samples were lost" in launcher.communicate()[1]
-    result = perfctr.load(fake.output)
-    assert result["total"]["dram_bytes"].quality == "unavailable"
-    assert sum(row["dram_bytes"].value is None for row in result.timeline) == 1
+        assert not launcher.communicate()[1]
+    assert perfctr.load(fake.output)["total"]["dram_bytes"].quality == "exact"
+
+
+@pytest.mark.parametrize("groups", ["MEM", "MEM,ENERGY"])
+def test_a_killed_timeline_is_recovered(fake, groups):
+    code = "gpu.use(); gpu.launch(0.2, read=4e9); gpu.sync(); time.sleep(1); print(flush=True)"
+    with started(
+        fake, f"-g {groups} -t 10ms -o result.json", *fake.script(code + "; input()")
+    ) as launcher:
+        launcher.stdout.readline()
+        launcher.kill()
+    run = fake.run("report", "-o", fake.output)
+    assert run["total"]["dram_read_bytes"].value == approx(4e9)
+    assert sum(row["dram_read_bytes"].value for row in run.result.timeline) == approx(4e9)
+    assert (run.result.partial, "did not see the program end" in run.stderr) == (True, True)
 
 
 def test_a_sampler_that_fails_midway_keeps_its_rows(fake):

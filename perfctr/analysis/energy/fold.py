@@ -1,0 +1,168 @@
+"""Folds each card's sensor readings into the regions that ran on it, a chunk at a time."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from perfctr.analysis.energy.sensors import Sensors
+from perfctr.analysis.energy.sums import MARGIN, CardSums, Means, Member, RegionSums
+from perfctr.analysis.tables import appended, scramble, split_by
+from perfctr.analysis.users import User
+from perfctr.model.intervals import Array, Times, intersection, union, without
+from perfctr.recording.ranks import find_rank
+from perfctr.recording.sensors import LogReader
+
+CHUNK_SECONDS = 120.0  # 6,000 power samples
+CHUNK_SPANS = 200_000  # the fit takes about 0.3 kB for each
+SPARE = 0.5  # of a chunk: so much more must have come, so that the last one is not too short
+# These spans' starts show whether the work keeps step with the sensor.
+MOST_STARTS, SHORTEST_SPAN = 1000, 10e-6
+
+
+class _Part(NamedTuple):
+    """One process's time in a region, and the starts of all of its spans."""
+
+    times: Times
+    span_starts: Array
+    rank: int | None
+
+    def some_starts(self) -> Array:
+        low, high = (np.searchsorted(self.span_starts, at - SHORTEST_SPAN / 2) for at in self.times)
+        after = np.cumsum(high - low)
+        chosen = (
+            np.arange(after[-1])
+            if after[-1] <= MOST_STARTS
+            else (scramble(np.arange(MOST_STARTS)) % np.uint64(after[-1])).astype(np.int64)
+        )
+        at = np.searchsorted(after, chosen, "right")
+        return np.unique(self.span_starts[high[at] - (after[at] - chosen)])
+
+
+def _seconds(rows: Array) -> Times:
+    return rows["start"] / 1e9, rows["end"] / 1e9
+
+
+class _Chunk:
+    def __init__(self, card: CardSums, users: list[User], until: float) -> None:
+        self._card, self._until = card, until
+        self._stopped: dict[Member, list[_Part]] = defaultdict(list)
+        self._unstopped: dict[Member, list[_Part]] = defaultdict(list)
+        self._forget_reset_regions(users)
+        for user in users:
+            self._add(user)
+
+    def _forget_reset_regions(self, users: list[User]) -> None:
+        card, facts = self._card, [user.process.facts for user in users]
+        resets = Counter(own.names.get(n, "") for own in facts for n in own.reset_regions())
+        names = {name for name in resets if resets[name] != card.resets.get(name)}
+        card.regions = {
+            m: s for m, s in card.regions.items() if (m[0].within or m[0].name) not in names
+        }
+        card.resets = dict(resets)
+
+    def _add(self, user: User) -> None:
+        work, facts, card = user.work, user.process.facts, self._card
+        under_way = user.span_until(self._until)
+        starts, ends = _seconds(work.undisturbed)
+        span_starts = np.sort(starts[ends - starts > SHORTEST_SPAN])
+        starts = np.append(starts, (under_way["end"] - under_way["duration"]) / 1e9)
+        clean = union(starts, np.append(ends, under_way["end"] / 1e9))
+        clean = intersection(clean, (np.array([card.until]), np.array([self._until])))
+        calls = work.calls
+        if self._until < math.inf:
+            calls = appended(calls, work.placing.under_way(user.process.calls.open, under_way))
+        rank, reset = find_rank(facts.variables), facts.reset_regions()
+        for region, at in split_by(calls["region"]).items():
+            device, outer = facts.kernels.get(region, (work.index, region))
+            if outer in reset or device != work.index:
+                continue
+            own = calls[at]
+            finished = own[own["finished"]]
+            stopped = intersection(union(*_seconds(finished)), clean)
+            found = [(self._stopped, stopped)]
+            if len(finished) < len(own):
+                found.append(
+                    (self._unstopped, without(intersection(union(*_seconds(own)), clean), stopped))
+                )
+            identity, number = facts.identity(region), rank.number if rank else None
+            for member in {(identity, None), (identity, number)}:
+                if member in card.unstopped and (finished["start"] / 1e9 < card.until).any():
+                    card.regions[member] = card.of({identity}, member[1]) + card.unstopped.pop(
+                        member
+                    )
+                for parts, times in found:
+                    parts[member] += [_Part(times, span_starts, number)] * bool(len(times[0]))
+        work.calls = work.calls[work.calls["end"] / 1e9 > self._until]
+        work.undisturbed = work.undisturbed[ends > self._until]
+
+    def fold(self, names: set[str]) -> None:
+        card = self._card
+        pairs = (card.regions, self._stopped), (card.unstopped, self._unstopped)
+        # With one rank on the card, its times are those of all ranks.
+        distinct = {
+            tuple(id(p.times) for p in parts): parts
+            for _, of in pairs
+            for parts in of.values()
+            if parts
+        }
+        times = {
+            key: union(*map(np.concatenate, zip(*(p.times for p in parts), strict=True)))
+            for key, parts in distinct.items()
+        }
+        sensors = card.sensors(names, self._until, list(times.values()))
+        fresh = {key: _sums(sensors, times[key], parts) for key, parts in distinct.items()}
+        for sums, of in pairs:
+            for member, parts in of.items():
+                if more := fresh.get(tuple(id(part.times) for part in parts)):
+                    sums[member] = sums[member] + more if member in sums else more
+
+
+def _sums(sensors: Sensors, times: Times, parts: list[_Part]) -> RegionSums:
+    values = sensors.values(*times, np.concatenate([part.some_starts() for part in parts]))
+    apart = sum(float((part.times[1] - part.times[0]).sum()) for part in parts)
+    sums = RegionSums(Means.of(float((times[1] - times[0]).sum()), values), apart)
+    of_ranks = any(part.rank is not None for part in parts)
+    return sums + RegionSums(latest=np.column_stack(times)) if of_ranks else sums
+
+
+@dataclass
+class PowerFold:
+    reader: LogReader = field(default_factory=LogReader)
+    cards: dict[str, CardSums] = field(default_factory=dict)  # a MIG instance has its card's log
+
+    def card(self, uuid: str) -> CardSums:
+        if uuid not in self.cards:
+            self.cards[uuid] = CardSums()
+        return self.cards[uuid]
+
+    def read(self, path: Path) -> None:
+        for line in self.reader.read(path):
+            log = self.card(line["uuid"]).log
+            log.add(line)
+            for instance in log.instances:
+                self.card(instance).log.add(line)
+
+    def fold(
+        self, uuid: str, users: list[User], names: set[str], known_until: float, last: bool
+    ) -> None:
+        """All whole chunks up to that time, and if it is the `last` time, the rest too."""
+        card = self.card(uuid)
+        reached = max([self.reader.reached, *(user.work.reached / 1e9 for user in users)])
+        known_until = min(
+            known_until, self.reader.reached - MARGIN if not self.reader.at_end else reached
+        )
+        while True:
+            ends = np.concatenate([[], *(user.work.undisturbed["end"] / 1e9 for user in users)])
+            began = max(card.until, ends.min(initial=card.log.began))
+            length = CHUNK_SECONDS
+            if len(ends) > CHUNK_SPANS:
+                length = min(length, np.partition(ends, CHUNK_SPANS)[CHUNK_SPANS] - began)
+            if length <= 0 or began + length * (1 + SPARE) > known_until:
+                break
+            _Chunk(card, users, began + length).fold(names)
+        if last:
+            _Chunk(card, users, math.inf).fold(names)

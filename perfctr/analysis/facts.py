@@ -1,0 +1,84 @@
+"""What a journal says in words: the names of regions and kernels, the rank, and notes of faults."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from perfctr.model.intervals import Array
+from perfctr.recording import records as r
+
+LONGEST_NAME = 4096
+RECENT = 64  # notes, among which a repeat is looked for
+Places = dict[int, list[tuple[int, int, int]]]  # by symbol: a cubin, and its code's offset and size
+
+
+@dataclass(frozen=True)
+class Note:
+    topic: int
+    gpu: int
+    code: int
+    text: str
+
+
+class Identity(NamedTuple):
+    """Tells a region from others, in whichever process it is."""
+
+    name: str  # or a kernel's symbol
+    within: str | None  # for a kernel, the region that launched it
+    of_whole_run: bool  # it is that region, or one of its kernels
+
+
+@dataclass
+class Facts:
+    names: dict[int, str] = field(default_factory=dict)  # of regions
+    misspelt: list[str] = field(default_factory=list)  # the names that are not UTF-8
+    whole_run: int = 0  # that region's number, if there is one
+    kernels: dict[int, tuple[int, int]] = field(default_factory=dict)  # GPU, and enclosing region
+    symbols: dict[int, str] = field(default_factory=dict)
+    places: Places = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    notes: list[Note] = field(default_factory=list)
+
+    def add(self, heading: Array, raw: bytes) -> None:
+        kind, gpu, flags, number, within, _, _ = heading.item()
+        text = raw.decode("utf-8", "backslashreplace")
+        if kind == r.RECORD_NAME:
+            self.names[number] = text
+            if not flags and len(raw) < LONGEST_NAME and text.encode() != raw:
+                self.misspelt.append(text)
+            if flags & r.NAME_WHOLE_RUN:
+                self.whole_run = number
+            elif flags & r.NAME_KERNEL:
+                self.kernels[number] = gpu, within
+        elif kind == r.RECORD_SYMBOL:
+            self.symbols[number] = text
+        elif kind == r.RECORD_VARIABLE:
+            name, _, value = text.partition("=")
+            self.variables[name] = value
+        elif kind == r.RECORD_NOTE and flags != r.NOTE_HANDOVER:
+            note = Note(flags, gpu, number, text)
+            self.notes += [note] * (note not in self.notes[-RECENT:])
+
+    def add_cubins(self, cubins: Array) -> None:
+        for symbol, offset, cubin, size in cubins[["symbol", "offset", "hash", "size"]].tolist():
+            self.places.setdefault(symbol, []).append((cubin, offset, size))
+
+    @property
+    def implicit(self) -> list[int]:
+        """The regions that no marker names."""
+        return [self.whole_run, *self.kernels]
+
+    def marked_names(self) -> set[str]:
+        implicit = set(self.implicit)
+        return {name for region, name in self.names.items() if region not in implicit}
+
+    def reset_regions(self) -> set[int]:
+        """The calls before a reset keep the old number, and later ones get a new one."""
+        return {note.code for note in self.notes if note.topic == r.NOTE_RESET}
+
+    def identity(self, region: int) -> Identity:
+        device, outer = self.kernels.get(region, (None, region))
+        within = None if device is None else self.names.get(outer, "")
+        return Identity(self.names.get(region, f"region {region}"), within, outer == self.whole_run)
+
+    def note(self, topic: int, gpu: int = 0) -> Note | None:
+        return next((n for n in self.notes if n.topic == topic and n.gpu == gpu), None)

@@ -1,0 +1,165 @@
+"""What one process measured, region by region."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from perfctr.analysis.facts import Identity, Note
+from perfctr.analysis.gpu import GpuWork
+from perfctr.analysis.measured import PART_OF_A_GPU, Counts, Times
+from perfctr.analysis.process import Process
+from perfctr.analysis.regions.activity import History, Stretches
+from perfctr.analysis.regions.sets import Membership
+from perfctr.groups.counters import is_peak
+from perfctr.model.value import Value, combine, estimated, exact, leaving_out, unavailable
+from perfctr.recording import records as r
+from perfctr.recording.ranks import find_rank
+
+NEVER_STOPPED = "the region was started and never stopped"
+NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"
+CUT_SHORT = "the process ended abruptly, so what followed its last timed launch is left out"
+JOURNAL_ENDED = "the journal ends before the process did. Let it exit normally, with room in TMPDIR"
+MISSED_WORK = {
+    r.NOTE_SECOND_CONTEXT: (
+        "the program changed between contexts on this GPU too often, or while one was busy or "
+        "capturing, for perfctr to follow. Use one context"
+    ),
+    r.NOTE_UNKNOWN_CONTEXT: "the driver failed to say on which GPU some of the work ran",
+    r.NOTE_AFTER_EXIT: "the region launched work from an exit handler, after measuring had ended",
+    r.NOTE_DURING_CAPTURE: "the region ran other GPU work during a graph capture",
+}
+
+
+@dataclass
+class Reading:
+    """One region on one GPU, or on none, in one process."""
+
+    identity: Identity
+    gpu: GpuWork | None
+    calls: int
+    open_calls: int
+    began: int
+    wall_time: Value
+    gpu_time: Value
+    counters: dict[str, Value] = field(default_factory=dict)
+    in_formulas: dict[str, Value] = field(default_factory=dict)  # as in Counted
+    launches: int = 0
+    captured: bool = False
+    rank: int | None = None
+    elapsed: float = 0  # its wall time, with whatever counting added
+    parent: str | None = None
+    stretches: Stretches | None = None
+    scatter: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass
+class Task:
+    """What to work out, and how to put a vendor failure into words."""
+
+    counters: list[str]
+    measures: Callable[[Process, GpuWork, Membership], tuple[Times, Counts]]
+    describe: Callable[[Note], str]
+    sampler_failure: Callable[[GpuWork], str | None]
+    no_gpu_reason: str = NO_CONTEXT
+
+
+def read_regions(process: Process, task: Task) -> list[Reading]:
+    found = list(_measured(process, task))
+    histories: dict[int | None, History] = {i: gpu.history for i, gpu in process.gpus.items()}
+    histories[None] = process.history
+    stretches = {where: history.by_region() for where, history in histories.items()}
+    scatters = {where: history.scatters() for where, history in histories.items()}
+    for region, reading in found:
+        where = reading.gpu.index if reading.gpu else None
+        reading.parent = process.facts.names.get(process.nesting.parents.get(region, 0))
+        reading.stretches = stretches[where].get(region)
+        for key, own in (("wall_time", scatters[None]), ("gpu_time", scatters[where])):
+            if getattr(reading, key).value and own.get(region):
+                reading.scatter[key] = own[region]
+    return [reading for _, reading in found]
+
+
+def _measured(process: Process, task: Task) -> Iterator[tuple[int, Reading]]:
+    facts, calls, members = process.facts, process.calls, process.calls.membership()
+    walls, left_open = members.per_region(calls.wall) / 1e9, calls.left_open()
+    gpus = [_OnGpu(process, work, members, task) for work in process.gpus.values()]
+    hooks = facts.note(r.NOTE_HOOKS_FAILED)
+    no_gpu = unavailable(task.describe(hooks) if hooks else task.no_gpu_reason)
+    reset, rank = facts.reset_regions(), find_rank(facts.variables)
+
+    for region in np.flatnonzero(calls.finished + left_open).tolist():
+        device, outer = facts.kernels.get(region, (None, region))
+        if outer in reset:
+            continue
+        counts = int(calls.finished[region]), int(left_open[region]), int(calls.began[region])
+        absent = no_gpu if counts[0] else unavailable(NEVER_STOPPED)
+        wall = exact(walls[region]) if counts[0] else absent
+        hosts: list[_OnGpu | None] = [
+            gpu for gpu in gpus if gpu.present[region] and device in (None, gpu.work.index)
+        ]
+        for gpu in hosts or [None]:
+            reading = Reading(facts.identity(region), None, *counts, wall, absent)
+            reading.counters = dict.fromkeys(task.counters, absent)
+            reading.rank, reading.elapsed = rank.number if rank else None, float(walls[region])
+            if gpu:
+                elsewhere = sum(other.times.delay[region] for other in gpus if other is not gpu)
+                gpu.fill(reading, region, elsewhere)
+                if region == facts.whole_run and gpu.work.attached:
+                    _cut_short(reading, process)
+            yield region, reading
+
+
+def _cut_short(reading: Reading, process: Process) -> None:
+    """Only while each launch is recorded does the journal show how far the whole run got."""
+    blind = process.reader.error or process.facts.note(r.NOTE_TOO_MANY_LAUNCHES)
+
+    def cut(value: Value) -> Value:
+        known = value.value is not None
+        return unavailable(JOURNAL_ENDED) if known and blind else leaving_out(value, CUT_SHORT)
+
+    reading.gpu_time = cut(reading.gpu_time)
+    for values in (reading.counters, reading.in_formulas):
+        values.update({name: cut(value) for name, value in values.items()})
+
+
+class _OnGpu:
+    def __init__(self, process: Process, work: GpuWork, members: Membership, task: Task) -> None:
+        self.work, facts = work, process.facts
+        self.times, self.counts = task.measures(process, work, members)
+
+        clock = facts.note(r.NOTE_CLOCK_FAILED, work.index)
+        counters = facts.note(r.NOTE_COUNTERS_FAILED, work.index) or clock
+        self.clock_failure = task.describe(clock) if clock else None
+        self.counters_failure = task.describe(counters) if counters else task.sampler_failure(work)
+        self.partitioned = facts.note(r.NOTE_GREEN_CONTEXT) is not None
+
+        noted = process.noted_by_topic(work.index)
+        totals = {
+            topic: members.total(rows["set"], rows["amount"]) for topic, rows in noted.items()
+        }
+        self.held = totals.pop(r.NOTE_HANDOVER, np.zeros(members.size))  # by changes of context
+        self.missed = {MISSED_WORK[topic]: regions for topic, regions in totals.items()}
+        attached = members.total(work.times.sums["set"], work.times.sums["segments"])
+        self.present = sum(self.missed.values(), attached)
+
+    def fill(self, reading: Reading, region: int, delay_elsewhere: float) -> None:
+        """`delay_elsewhere` is how long counting on other GPUs held the region up."""
+        reading.gpu = self.work
+        reading.launches = int(self.times.launches[region])
+        reading.captured = bool(self.times.captured[region])
+        reading.gpu_time = self.times.gpu_time(region, self.clock_failure)
+        reading.wall_time = self.times.wall_time(region, reading.gpu_time)
+        counted = self.counts.counted(region, self.counters_failure)
+        reading.counters, reading.in_formulas = counted.values, counted.in_formulas
+        for name in filter(is_peak, counted.values) if self.partitioned else ():
+            counted.values[name] = leaving_out(counted.values[name], PART_OF_A_GPU)
+        if delay := delay_elsewhere + self.held[region]:
+            doubt = estimated(0, delay)
+            reading.gpu_time = combine(operator.add, reading.gpu_time, doubt)
+            reading.wall_time = combine(operator.add, reading.wall_time, doubt)
+        for reason in (reason for reason, regions in self.missed.items() if regions[region]):
+            reading.gpu_time = unavailable(reason)
+            reading.counters = dict.fromkeys(reading.counters, reading.gpu_time)
+            reading.in_formulas = {}

@@ -1,0 +1,54 @@
+"""Which marked regions lie inside which, and which overlap without nesting."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from perfctr.analysis.regions.calls import CALL, NEVER
+from perfctr.analysis.tables import appended, table
+from perfctr.model.intervals import Array
+from perfctr.recording import records as r
+
+CALLS_ASKED = 24  # of each region in each chunk, evenly spread
+
+
+@dataclass
+class Nesting:
+    parents: dict[int, int] = field(default_factory=dict)  # 0 unless it is always the same one
+    crossing: list[int] = field(default_factory=list)  # two regions of different threads
+
+    def add_calls(self, finished: Array, still_open: Array, implicit: list[int]) -> None:
+        """`implicit` has the regions that no marker names."""
+        calls = appended(finished, table(CALL, still_open, end=NEVER))
+        calls = calls.take(np.argsort(calls["first"], kind="stable"))
+        marked = ~np.isin(calls["region"], implicit)
+        candidates = np.flatnonzero(marked & (calls["end"] < NEVER))
+        order = candidates[np.argsort(calls["region"][candidates], kind="stable")]
+        _, firsts, counts = np.unique(calls["region"][order], return_index=True, return_counts=True)
+        places = np.linspace(firsts, firsts + counts - 1, CALLS_ASKED)
+        chosen = np.unique(order[places.round().astype(np.int64)])
+        moments, asked = calls["first"][chosen], set(chosen.tolist())
+        around = np.searchsorted(moments, calls["first"]) < np.searchsorted(moments, calls["end"])
+        stack: list[tuple[int, int]] = []
+        for call in np.flatnonzero(around & marked).tolist():
+            region, end = int(calls["region"][call]), int(calls["end"][call])
+            while stack and stack[-1][1] < end:
+                stack.pop()
+            if call in asked and not (stack and stack[-1][0] == region):
+                parent = stack[-1][0] if stack else 0
+                self.parents[region] = parent if self.parents.get(region, parent) == parent else 0
+            stack.append((region, end))
+
+    def add_markers(self, markers: Array, implicit: list[int]) -> None:
+        """Where calls nest, a start and the next marker at its depth are of one region."""
+        if self.crossing or markers["thread"].min() == markers["thread"].max():
+            return
+        markers = markers[~np.isin(markers["region"], implicit)]
+        steps = np.where(markers["kind"] == r.RECORD_START, 1, -1)
+        level = np.cumsum(steps) + (steps < 0)
+        order = np.argsort(level, kind="stable")
+        starts, stops = markers[order[:-1]], markers[order[1:]]
+        crossed = (steps[order[:-1]] > 0) & (steps[order[1:]] < 0) & (np.diff(level[order]) == 0)
+        crossed &= (starts["thread"] != stops["thread"]) & (starts["region"] != stops["region"])
+        for at in np.flatnonzero(crossed)[:1]:
+            self.crossing = [int(starts["region"][at]), int(stops["region"][at])]

@@ -1,0 +1,90 @@
+"""The time that a patched launch would have taken, from launches of its kernel at full speed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from perfctr.analysis.tables import appended, groups, last_of_each, no_rows, table
+from perfctr.analysis.time.spans import LAUNCH, is_clean, is_working, launches_in
+from perfctr.model.intervals import Array
+from perfctr.recording import records as r
+from perfctr.recording.records import has
+
+CONVINCING = 4  # launches, whose scatter says how long another of their kernel takes
+MOST_REFERENCES = 64  # of each kernel in each set of regions
+MOST_NAMED = 8192  # launches whose spans may still come: the clock's ring holds no more
+REFERENCE = np.dtype([("symbol", "<u4"), ("label", "<u8"), ("size", "<i8"), ("seconds", "<f8")])
+
+
+def _find(keys: Array, wanted: Array) -> Array:
+    """The index of the first of `keys` that equals each wanted one, or -1."""
+    distinct, firsts = np.unique(keys, return_index=True)
+    at = np.searchsorted(distinct, wanted).clip(max=len(distinct) - 1)
+    return np.where(distinct[at] == wanted, firsts[at], -1) if len(keys) else np.full(len(at), -1)
+
+
+@dataclass
+class LaunchTimes:
+    named: Array = no_rows(LAUNCH)  # those that a later span may name
+    references: Array = no_rows(REFERENCE)  # the times of single launches at full speed
+
+    def _subjects(self, spans: Array, launches: Array, sampled: bool) -> tuple[Array, Array]:
+        """Some launches, and for each span the one that it is known to consist of, or -1."""
+        known = appended(self.named, launches)
+        named = has(spans, r.SPAN_TIMED | r.SPAN_WINDOW)
+        subject = np.where(named, _find(known["number"], spans["launches"]), -1)
+        kept = has(known, r.LAUNCH_TIMED | r.LAUNCH_OPENS)
+        kept[np.flatnonzero(kept)[:-MOST_NAMED]] = False
+        if sampled:  # the only kernel of a set has that set's first record
+            alone = np.where(has(spans, r.SPAN_SOLE), _find(known["label"], spans["label"]), -1)
+            kept[groups(known, "label")[1]] = True
+        else:
+            segments = known["segment"]
+            lone = (np.diff(segments, prepend=-1) != 0) & (np.diff(segments, append=-1) != 0)
+            alone = _find(np.where(lone, segments, -1), spans["segment"])
+        self.named = known[kept]
+        return known, np.where((subject < 0) & ~has(spans, r.SPAN_PATCHED), alone, subject)
+
+    def add(self, spans: Array, launches: Array, sampled: bool) -> tuple[Array, Array, Array]:
+        """For each patched span: its likely time, the error of that, and its time if neither is
+        known. The best guide is the same kernel in the same regions, at the same size."""
+        known, subject = self._subjects(spans, launches, sampled)
+        seconds = spans["duration"] / 1e9
+
+        def described(at: Array) -> Array:
+            own = known[subject[at]]
+            size = np.maximum(own["size"] * (not sampled), 1)  # its threads, if known
+            return table(REFERENCE, own, size=size, seconds=seconds[at])
+
+        single = np.flatnonzero(is_clean(spans) & (launches_in(spans) == 1) & (subject >= 0))
+        references = appended(self.references, described(single))
+        kept = last_of_each(groups(references, "symbol", "label")[0], MOST_REFERENCES)
+        self.references = references[kept]
+
+        times, doubts = np.zeros((2, len(spans)))
+        unknown = is_working(spans) & has(spans, r.SPAN_PATCHED) & (seconds > 0)
+        for keys in (["symbol", "label", "size"], ["symbol", "label"], ["symbol"]):
+            if len(at := np.flatnonzero(unknown & (subject >= 0))):
+                found, times[at], doubts[at] = _estimate(described(at), references, keys)
+                unknown[at[found]] = False
+        return times, doubts + seconds * unknown, seconds * unknown
+
+
+def _estimate(slowed: Array, references: Array, keys: list[str]) -> tuple[Array, Array, Array]:
+    """Whether each has references with its `keys`, its time by those, and the error of that."""
+    group, firsts = groups(appended(slowed, references), *keys)
+    own, of, seconds = group[: len(slowed)], group[len(slowed) :], references["seconds"]
+    n = np.bincount(of, minlength=len(firsts))
+
+    def mean(values: Array) -> Array:
+        means: Array = np.bincount(of, values, len(n)) / np.maximum(n, 1)
+        return means
+
+    usual = mean(seconds)
+    variance = mean((seconds - usual[of]) ** 2) * (n + 1) / np.maximum(n - 1, 1)
+    error = np.where((n >= CONVINCING) & (len(keys) > 1), 2 * np.sqrt(variance), usual)[own]
+    scale = slowed["size"] / np.maximum(mean(references["size"])[own], 1)
+    doubts = error * np.maximum(scale, 1) + usual[own] * np.abs(
+        scale - 1
+    )  # time may not follow size
+    return n[own] > 0, np.minimum(usual[own] * scale, slowed["seconds"]), doubts

@@ -1,0 +1,1 @@
+"""Whole GPUs over time, with no markers: `-t` and `-S`."""

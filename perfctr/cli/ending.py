@@ -1,0 +1,26 @@
+"""Whatever ends the making of a result, the user learns where the measurements are."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator
+
+from perfctr.cli.console import say
+from perfctr.launch.folding import vanished
+from perfctr.model.errors import CannotMeasure, PerfctrError
+from perfctr.recording.folder import RunFolder, shell_status
+
+
+@contextlib.contextmanager
+def finishing(folder: RunFolder) -> Iterator[None]:
+    """Removes the folder once the block has gone well. A program that failed keeps its status."""
+    try:
+        if not folder.exists():
+            raise CannotMeasure(vanished(folder))
+        yield
+    except BaseException as error:
+        if folder.exists():
+            say(f"the measurements are kept. `perfctr report {folder.path}` reads them.")
+        if isinstance(error, PerfctrError) and any(folder.manifest.statuses):
+            error.status = shell_status(next(filter(None, folder.manifest.statuses)))
+        raise
+    shutil.rmtree(folder.path, ignore_errors=True)

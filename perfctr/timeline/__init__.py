@@ -1,1 +1,0 @@
-"""Device-wide measurements over time, with no markers: `-t` and `-S`."""

@@ -1,0 +1,136 @@
+"""The fold gives the same answers however a run is cut into chunks, and leaves little behind."""
+
+import numpy as np
+import pytest
+import synthetic
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pytest import approx
+from support import covers
+
+from perfctr import PerfctrError
+from perfctr.analysis.build import build_result
+from perfctr.analysis.fold import Fold
+from perfctr.analysis.regions.calls import CALL, Calls
+from perfctr.analysis.regions.placing import Placing
+from perfctr.analysis.tables import table
+from perfctr.analysis.time.spans import SPAN
+from perfctr.recording import records as r
+from perfctr.recording.folder import RunFolder
+
+READ = synthetic.COUNTERS[0]
+
+
+def size(folder):
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def fold_so_far(run):
+    """By a new Fold, so that all that it knows comes from the checkpoint."""
+    fold = Fold(run.folder, 0)
+    for _ in fold.advance(run.now):
+        pass
+    fold.save()
+
+
+def result_of(run):
+    return build_result(RunFolder.open(run.folder.path)).result
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.integers(1, 4), st.booleans()), max_size=40), st.integers(1, 9))
+def test_markers_in_chunks_give_the_times_of_markers_at_once(steps, chunk):
+    depths, sound = dict.fromkeys(range(5), 0), []
+    for region, starts in steps:
+        starts |= not depths[region]
+        depths[region] += 1 if starts else -1
+        sound.append((region, r.RECORD_START if starts else r.RECORD_STOP))
+    regions, kinds = np.array(sound, int).reshape(-1, 2).T
+    times = 1 + np.arange(len(sound)) ** 2
+    markers = table(r.MARKER, len(sound), region=regions, kind=kinds, time=times)
+
+    def summed(parts):
+        calls = Calls()
+        for part in parts:
+            calls.add(part)
+        return calls.finished.tolist(), calls.membership().per_region(calls.wall).tolist()
+
+    assert summed(np.split(markers, range(chunk, len(sound), chunk))) == summed([markers])
+
+
+def test_a_marker_that_shares_an_event_gets_the_gpu_s_time_and_not_the_host_s():
+    times = {"segment": [1, 3, 2], "duration": [0, 0, 400], "end": [10, 20, 900]}
+    placing, call = Placing(segment=1), table(CALL, 1, region=1, first=1, end=4)
+    placing.add_spans(table(SPAN, 3, flags=r.SPAN_LAST, **times))
+    (placed,) = placing.finish(call, call[:0], 0)
+    assert (placed["start"], placed["end"]) == (500, 900)
+
+
+def test_energy_over_many_chunks_in_a_folder_that_stays_small(tmp_path):
+    run, sizes = synthetic.Run(tmp_path), []
+    for _ in range(12):
+        run.go_on(100, 30_000)
+        fold_so_far(run)
+        sizes.append(size(tmp_path))
+    run.end()
+    result = result_of(run)
+    assert max(sizes[8:]) < 1.3 * max(sizes[:8])
+    assert not (tmp_path / "step-0/1.journal.1").exists()
+    assert sum(result[name].calls for name in synthetic.WATTS) == 360_000
+    for name, joules in zip(synthetic.WATTS, run.joules, strict=True):
+        energy = result[name]["energy"]
+        assert energy.value == approx(joules, rel=0.02)
+        assert covers(energy, joules)
+        assert energy.error < 0.15 * joules
+        assert (result[name].parent, result[name]["gpu_time"].quality) == ("all", "exact")
+    busy = sum(result[name]["gpu_time"].value for name in synthetic.WATTS)
+    everything = run.joules.sum() + synthetic.IDLE * (1200 - busy)
+    assert result["all"]["energy"].value == approx(everything, rel=0.001)
+    assert result["all"]["gpu_time"].value == approx(1200)
+    assert sum(sum(own.calls) for own in result.activity) == 360_001
+    assert not result.warnings
+
+
+def test_bytes_over_many_chunks_and_a_region_that_is_never_stopped(tmp_path):
+    run = synthetic.Run(tmp_path, f"ENERGY,{READ}")
+    for _ in range(8):
+        run.go_on(5, 2000)
+        fold_so_far(run)
+    assert len(run.folder.mailbox.sample_files(synthetic.GPU)) <= 15
+    run.end(stopped=False)
+    result = result_of(run)
+    for name, moved in zip(synthetic.WATTS, run.bytes, strict=True):
+        assert result[name][READ].value == approx(moved, rel=0.003)
+        assert covers(result[name][READ], moved)
+        assert result[name][READ].error < 0.01 * moved
+    assert (result["all"].open_calls, result["all"][READ].value) == (1, None)
+
+
+def test_a_span_that_outlasts_many_chunks_gets_all_of_its_samples(tmp_path):
+    """As with one marker around a program that the library does not follow."""
+    run = synthetic.Run(tmp_path)
+    for _ in range(6):
+        run.go_on(100, 0)
+        fold_so_far(run)
+    assert Fold(run.folder, 0).sums.power.cards[synthetic.UUID].until > 300
+    run.end()
+    assert result_of(run)["all"]["energy"].value == approx(600 * synthetic.IDLE, rel=0.001)
+
+
+def test_chunks_with_no_samples_are_filled_in_or_unavailable(tmp_path):
+    run = synthetic.Run(tmp_path, READ)
+    run.go_on(40, 4000)
+    run.end()
+    for path in run.folder.mailbox.sample_files(synthetic.GPU)[6:20]:
+        path.unlink()
+    assert "lost" in result_of(run)["forward"][READ].reason
+
+
+def test_a_damaged_checkpoint_is_named(tmp_path):
+    run = synthetic.Run(tmp_path, "TIME")
+    run.go_on(10, 70_000)
+    fold_so_far(run)
+    path = tmp_path / "step-0/checkpoint"
+    path.write_bytes(path.read_bytes()[:1000])
+    with pytest.raises(PerfctrError, match=r"checkpoint, which has the sums .* is damaged"):
+        result_of(run)
