@@ -2,21 +2,27 @@
 PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 C_FILES := $(wildcard csrc/*.[ch] csrc/*/*.[ch] tests/*/*.[ch] tests/*/*.cu tests/*/*.cpp examples/*.cu \
-	benchmarks/*.cu)
+	benchmarks/*.c benchmarks/*.cu)
 BUILT_FROM := pyproject.toml CMakeLists.txt $(wildcard csrc/*.* csrc/*/* groups groups/* groups/*/*)
 
+# A GPU serves one test at a time, so those that need one are in a group.
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist loadgroup
 CUPTI_RELEASES := 12.6.80 12.8.90 12.9.79 13.1.115 13.5.76
 
-.PHONY: demo test lint fakes cupti-releases
+.PHONY: demo test soak lint fakes compiled
 
 demo: .venv/installed
 	@PATH="$(BIN):$$PATH" sh examples/demo.sh
 
-test: .venv/installed
-	$(BIN)/python -m pytest
+test: compiled
+	$(PYTEST) -m 'not soak'
 
-# With these, the tests check every group against each release as well.
-cupti-releases: $(CUPTI_RELEASES:%=build/cupti/%)
+soak: compiled $(CUPTI_RELEASES:%=build/cupti/%)
+	$(PYTEST) -m soak
+
+# The tests start perfctr a thousand times, and some machines keep Python from caching byte code.
+compiled: .venv/installed
+	@$(BIN)/python -m compileall -q perfctr
 
 build/cupti/%: | .venv/installed
 	$(BIN)/pip install --quiet --no-deps --target $@ nvidia-cuda-cupti$(if $(filter 12.%,$*),-cu12)==$*
@@ -30,6 +36,7 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 	for cc in gcc clang; do \
 		CC=$$cc PERFCTR_WERROR=1 $(BIN)/pip wheel --quiet --no-deps -w build/$$cc . || exit; done

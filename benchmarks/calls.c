@@ -1,4 +1,5 @@
-/* calls COUNT SECONDS: that many calls on the fake GPU, of that mean length. Prints when it ends. */
+/* calls COUNT SECONDS: that many calls on the fake GPU, of that mean length. Prints when it ends.
+ */
 #include <perfctr.h>
 #include <stdio.h>
 #include <stdlib.h>

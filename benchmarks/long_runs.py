@@ -119,7 +119,8 @@ def days(folder: Path) -> Iterator[str]:
     for what, timeline in (("ENERGY", False), ("-t 10ms", True)):
         for hours in (1, 24):
             with tempfile.TemporaryDirectory() as name:
-                writer = multiprocessing.Process(target=_write_run, args=(Path(name), hours, timeline))
+                arguments = Path(name), hours, timeline
+                writer = multiprocessing.Process(target=_write_run, args=arguments)
                 writer.start()
                 writer.join()
                 found = cost(folder, "report", name, "-o", "r.json")

@@ -5,6 +5,13 @@ from fakes.build import build, variables
 from support import PRELUDE, TESTS, Cli
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu"):
+            item.add_marker(pytest.mark.xdist_group("gpu"))
+
+
 @pytest.fixture(scope="session")
 def fakes(tmp_path_factory):
     return build(tmp_path_factory.mktemp("fakes"))
@@ -17,6 +24,7 @@ def environment(tmp_path):
     kept = {k: v for k, v in os.environ.items() if not k.startswith(("PERFCTR_GROUPS", "FAKE_"))}
     paths = [str(TESTS / "programs"), *filter(None, [os.environ.get("PYTHONPATH")])]
     return {
+        "PERFCTR_SEED": "1",
         **kept,
         "TMPDIR": str(tmp_path / "tmp"),
         "XDG_CACHE_HOME": str(tmp_path / "cache"),

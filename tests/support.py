@@ -82,7 +82,10 @@ def mpirun(ranks):
     return ["mpirun", *(lenient if "Open MPI" in version else []), "-n", str(ranks)]
 
 
-def covers(value, truth, slack=1e-9):
-    """A 95% interval misses one run in twenty. `slack`, a share of the truth, keeps a test of one
-    run from failing for that."""
-    return abs(value.value - truth) <= (value.error or 0) + slack * abs(truth)
+def covers(value, truth, slack=1e-9, width=0.25):
+    """The interval holds the truth, and is no wider than that share of it.
+
+    A 95% interval misses one run in twenty. `slack`, another share, allows for that.
+    """
+    error = value.error or 0
+    return abs(value.value - truth) - slack * abs(truth) <= error <= width * abs(truth)

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdatomic.h>
 
+#include "base/plan.h"
 #include "base/util.h"
 
 #define LONGEST_PAUSE (30 * MILLISECOND)
@@ -11,14 +12,14 @@
 
 static struct {
     bool failed;
-    uint32_t starts;
+    uint32_t starts, draws;
     int64_t drawn_at;
     /* The driver's thread writes these. */
     _Atomic int64_t resumed_at, work_per_start;
 } state;
 
-static double draw(uint64_t seed) {
-    return uniform(mix(seed, state.starts));
+static double draw(int64_t now) {
+    return uniform(mix(plan_seed(now), state.draws++));
 }
 
 struct pause pause_draw(void) {
@@ -28,7 +29,7 @@ struct pause pause_draw(void) {
     state.starts++;
     if (state.failed || draw(now) > fmin(odds, 0.5))
         return (struct pause){0};
-    const struct pause pause = {1 + draw(~now) * LONGEST_PAUSE, now, state.starts};
+    const struct pause pause = {1 + draw(now) * LONGEST_PAUSE, now, state.starts};
     state.starts = 0;
     state.drawn_at = now;
     return pause;

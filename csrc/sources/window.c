@@ -36,18 +36,18 @@ void window_delayed_host(const struct track *track, int64_t began, enum delay_ca
 
 /* After each wait in vain, the next ones are brief for twice as long. */
 static bool wait_for_gpu(struct window *w, struct track *track, bool firmly) {
-    const bool patient = firmly || now_ns() >= w->patient_from;
-    const int64_t timeout = !patient ? BRIEF_WAIT : track->saw_peer ? PEER_TIMEOUT : TIMEOUT;
+    const bool in_full = firmly || now_ns() >= w->brief_until;
+    const int64_t timeout = !in_full ? BRIEF_WAIT : track->saw_peer ? PEER_TIMEOUT : TIMEOUT;
     const int64_t began = now_ns();
     const bool idle = clock_reaches(track->clock, clock_ticks(track->clock), timeout);
     w->failed |= !clock_last_event(track->clock);
     w->lead += now_ns() - began;
     w->launches_since = 0;
     window_delayed_host(track, began, track->flags & SPAN_PATCHED ? DELAY_COUNTING : DELAY_WAITING);
-    if (!idle && patient && !w->failed) {
+    if (!idle && in_full && !w->failed) {
         journal_note(NOTE_WAIT_IN_VAIN, track->gpu, timeout / MILLISECOND, "");
         w->misses += w->misses < MOST_MISSES;
-        w->patient_from = now_ns() + (SECOND << w->misses);
+        w->brief_until = now_ns() + (SECOND << w->misses);
     }
     return idle && !w->failed;
 }

@@ -17,7 +17,7 @@ struct window {
     int64_t opened_at;
     int64_t cost, change_cost; /* of the last window, and of the changes of pass before it */
     int misses;                /* how often waiting was in vain */
-    int64_t patient_from;      /* until then, waiting is brief */
+    int64_t brief_until;       /* waits are brief until then */
     int64_t lead;              /* how far the host was ahead of the GPU before it had to wait */
     int64_t host_since;        /* when the host last returned to the program */
     int launches_since;

@@ -74,7 +74,7 @@ class GpuWork:
         return mask
 
     def span_until(self, moment: int, calls: Calls) -> Array:
-        """A span is recorded only at its end. This stands for the one under way, if there is one."""
+        """A span is recorded only at its end. This stands for the one under way, if any."""
         count = int(self.attached and 0 < self.reached < moment)
         span = table(SPAN, count, segment=self.placing.segment, end=moment, launches=1)
         span["duration"] = moment - self.reached

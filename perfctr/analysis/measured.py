@@ -37,7 +37,7 @@ UNPATCHED = (
     "CUPTI did not patch the kernels, so the counter would read 0. "
     "Turn off torch.profiler, or whatever else traces kernels in this program"
 )
-STRANGER = (
+OTHER_PROGRAM = (
     "another process used this GPU, and the interval allows for its work being in the counts. "
     "Use a GPU of your own, or --counting windows"
 )

@@ -128,8 +128,8 @@ class AboutProcesses:
             )
         elif process.reader.error:
             yield (
-                f"a journal could not grow ({os.strerror(process.reader.error)}), so later calls are "
-                "missing. Set TMPDIR to a folder with room."
+                f"a journal could not grow ({os.strerror(process.reader.error)}), so later calls "
+                "are missing. Set TMPDIR to a folder with room."
             )
         elif process.torn:
             yield (

@@ -1,4 +1,4 @@
-"""Tables, which are NumPy arrays with named columns, and the few things that folding does to them."""
+"""Tables, which are NumPy arrays with named columns, and what folding does to them."""
 
 from dataclasses import field
 from typing import Any

@@ -18,9 +18,12 @@ def finishing(folder: RunFolder) -> Iterator[None]:
             raise CannotMeasure(vanished(folder))
         yield
     except BaseException as error:
-        if folder.exists():
-            say(f"the measurements are kept. `perfctr report {folder.path}` reads them.")
-        if isinstance(error, PerfctrError) and any(folder.manifest.statuses):
-            error.status = shell_status(next(filter(None, folder.manifest.statuses)))
+        kept = [f"the measurements are kept. `perfctr report {folder.path}` reads them."]
+        kept *= folder.exists()
+        if isinstance(error, PerfctrError):
+            error.args = ("\n".join([str(error), *kept]),)
+            error.status = shell_status(next(filter(None, folder.manifest.statuses), error.status))
+        elif kept:
+            say(*kept)
         raise
     shutil.rmtree(folder.path, ignore_errors=True)

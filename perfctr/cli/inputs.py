@@ -32,9 +32,8 @@ def newest_left_behind() -> Path:
         )
     newest, *older = folders
     advice = "That run is under way." if newest.manifest.is_under_way() else "Remove it when done."
-    say(
-        f"reading {newest.path}, of `{' '.join(newest.manifest.command) or 'perfctr -S':.80}`. {advice}"
-    )
+    command = " ".join(newest.manifest.command) or "perfctr -S"
+    say(f"reading {newest.path}, of `{command:.80}`. {advice}")
     if older:
         say(f"{len(older)} older ones are beside it, the newest being {older[0].path}.")
     return newest.path

@@ -62,8 +62,8 @@ def folding(folder: RunFolder, step: int, announce: Callable[[str], None]) -> It
                     folds.append(_spawn(folder, step))
             if folds and (status := folds[0].poll()):
                 return announce(
-                    f"folding during the run ended with status {status}, so {folder.path} will grow. "
-                    "Nothing is lost while it has room."
+                    f"folding during the run ended with status {status}, so {folder.path} will "
+                    "grow. Nothing is lost while it has room."
                 )
 
     watcher = threading.Thread(target=watch, name="perfctr folding", daemon=True)

@@ -12,9 +12,9 @@ from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.isolated import python_command
 from perfctr.recording.mailbox import Mailbox, Order
 
-GLANCE = 0.005
-START_PATIENCE = 20.0  # as in csrc/sources/sampler.c
-END_PATIENCE = 3.0
+POLL_PERIOD = 0.005
+START_TIMEOUT = 20.0  # as in csrc/sources/sampler.c
+END_TIMEOUT = 3.0
 
 
 class Sampling:
@@ -47,7 +47,7 @@ class Sampling:
 
     def start_now(self, gpus: list[str]) -> VendorError | None:
         """Has those GPUs sampled before any program asks. Returns what stood in the way."""
-        deadline = time.monotonic() + START_PATIENCE
+        deadline = time.monotonic() + START_TIMEOUT
         for gpu in gpus:
             self._box.set(gpu, "wanted")
         while waiting := [gpu for gpu in gpus if not self._box.has(gpu, "ready")]:
@@ -55,7 +55,7 @@ class Sampling:
                 return VendorError.from_json(failure)
             if time.monotonic() > deadline:
                 return VendorError("the sampler", detail="no sample came")
-            time.sleep(GLANCE)
+            time.sleep(POLL_PERIOD)
         return None
 
     def _has_reached(self, gpu: str, moment: float) -> bool:
@@ -65,10 +65,10 @@ class Sampling:
 
     def _await_last_samples(self) -> None:
         ended = time.monotonic()
-        while time.monotonic() < ended + END_PATIENCE and not all(
+        while time.monotonic() < ended + END_TIMEOUT and not all(
             self._has_reached(gpu, ended) for gpu in self._order.counters
         ):
-            time.sleep(GLANCE)
+            time.sleep(POLL_PERIOD)
 
     @contextlib.contextmanager
     def running(self) -> Iterator["Sampling"]:
@@ -84,7 +84,7 @@ class Sampling:
                 self._stop_unless_shared(sampler)
             assert sampler.stdout
             with sampler.stdout as closed_when_done:
-                select.select([closed_when_done], [], [], END_PATIENCE)
+                select.select([closed_when_done], [], [], END_TIMEOUT)
 
     def _stop_unless_shared(self, sampler: "subprocess.Popen[bytes]") -> None:
         """A program that never used a GPU does not wait for the sampler to finish starting."""

@@ -244,7 +244,7 @@ class Catalog:
 def known_packing(chip: str, counters: list[str]) -> list[list[str]]:
     """If they include TENSOR's, the passes found for those before, with the rest in the first.
 
-    Searching takes a run's start 0.15 s. tests/test_groups.py keeps the file up to date.
+    Searching takes a run's start 0.15 s. tests/unit/test_groups.py keeps the file current.
     """
     if sum(map(counts_tensor_operations, counters)) < 3:
         return []

@@ -1,4 +1,4 @@
-"""The journal's records as NumPy types, and its constants. Both come from csrc/journal/records.h."""
+"""The journal's records as NumPy types, and its constants, from csrc/journal/records.h."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What NVML said about each card: the lines of the poller, and a log of those that is kept short."""
+"""What NVML said about each card: the poller's lines, and the log that holds them."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""A stream that is written as a series of files, NAME, NAME.1 and so on, so that its start can go."""
+"""A stream written as the files NAME, NAME.1 and so on, so that its start can be deleted."""
 
 import contextlib
 from pathlib import Path

@@ -21,7 +21,7 @@ from perfctr.nvidia.libraries import find_libraries, find_nvml
 from perfctr.nvidia.sampling import Sample, Sampler
 from perfctr.recording.mailbox import Mailbox, Order, hex_digits
 
-GLANCE, DRAIN_PERIOD, PROCESS_PERIOD = 0.005, 0.05, 0.5
+POLL_PERIOD, DRAIN_PERIOD, PROCESS_PERIOD = 0.005, 0.05, 0.5
 FILE_SECONDS = 2.0
 SILENCE = 2.0  # another run's sampler needs up to 0.9 s to start
 
@@ -35,7 +35,7 @@ class _Card(threading.Thread):
         self._processes, self._processes_due = -1, 0.0
         self._card: nvml.Card | None = None
 
-    def _customers(self) -> list[Mailbox]:
+    def _subscribers(self) -> list[Mailbox]:
         wanted = self.order.counters[self.gpu], self.order.period
         return [
             box
@@ -56,11 +56,11 @@ class _Card(threading.Thread):
             self._processes = -1 if count is None else count
         return self._processes
 
-    def _deliver(self, samples: list[Sample], customers: list[Mailbox]) -> None:
+    def _deliver(self, samples: list[Sample], subscribers: list[Mailbox]) -> None:
         rows, start = array("d"), samples[0].start
         for sample in samples:
             rows.extend((sample.start, sample.end, self._processes, *sample.values))
-        for box in customers:
+        for box in subscribers:
             began, path = self._files.get(box, (-FILE_SECONDS, Path()))
             if start - began > FILE_SECONDS:
                 self._files[box] = began, path = start, box.sample_file(self.gpu, start)
@@ -71,20 +71,20 @@ class _Card(threading.Thread):
                 del self._files[box]
             if not box.has(self.gpu, "ready"):
                 box.set(self.gpu, "ready")
-        for box, other in itertools.permutations(customers, 2):
+        for box, other in itertools.permutations(subscribers, 2):
             box.link_journals_of(other)
         self._count_processes()
 
     def _sample(self) -> None:
         counters, period = self.order.counters[self.gpu], self.order.period
         with Sampler(self.cupti, counters).running(self.index, period) as sampler:
-            while (customers := self._customers()) or self.own.is_open():
-                self.serves_others = any(box != self.own for box in customers)
+            while (subscribers := self._subscribers()) or self.own.is_open():
+                self.serves_others = any(box != self.own for box in subscribers)
                 due = time.monotonic() + DRAIN_PERIOD
-                if samples := sampler.drain(keep=bool(customers)):
-                    self._deliver(samples, customers)
+                if samples := sampler.drain(keep=bool(subscribers)):
+                    self._deliver(samples, subscribers)
                 while time.monotonic() < due and not self._own_is_waiting():
-                    time.sleep(GLANCE)
+                    time.sleep(POLL_PERIOD)
                 time.sleep(period)
 
     def _own_is_waiting(self) -> bool:
@@ -98,7 +98,7 @@ class _Card(threading.Thread):
     def _await_neighbour(self) -> bool:
         """Returns once no other run's sampler serves this one, and says if one has."""
         while not self.own.has(self.gpu, "wanted") and self.own.is_open():
-            time.sleep(GLANCE)
+            time.sleep(POLL_PERIOD)
         began = time.time()
         while self.own.is_open() and time.time() < max(began, self._last_delivery()) + SILENCE:
             if not self._last_delivery() and not self._has_neighbour():
@@ -140,10 +140,10 @@ def _serve(own: Mailbox, order: Order) -> None:
         for path in own.path.glob("*.wanted"):
             if path.stem not in order.counters and not own.has(path.stem, "failed"):
                 own.set(path.stem, "failed")
-        time.sleep(GLANCE if len(cards) < len(order.counters) else DRAIN_PERIOD / 2)
+        time.sleep(POLL_PERIOD if len(cards) < len(order.counters) else DRAIN_PERIOD / 2)
     for card in cards:
         while card.is_alive() and not card.serves_others:
-            card.join(GLANCE)
+            card.join(POLL_PERIOD)
     os.close(1)  # tells the launcher that it need not wait any longer
     for card in cards:
         card.join()

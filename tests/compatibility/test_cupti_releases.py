@@ -1,6 +1,6 @@
 """The built-in groups and the listings against each real release of CUPTI, with no driver.
 
-`make cupti-releases` fetches the releases besides the one that the tests install. From 13.2 on only
+`make soak` fetches the releases besides the one that the tests install. From 13.2 on only
 names can be checked, as the host API then needs a driver.
 """
 
@@ -23,6 +23,7 @@ from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import Libraries, Search
 from perfctr.nvidia.nvperf import NvPerf
 
+pytestmark = pytest.mark.soak
 WITH_HOST_API = ["12.6", "12.8", "12.9", "13.0", "13.1"]
 RELEASES = pytest.mark.parametrize("release", [*WITH_HOST_API, "13.5"])
 SHARE_THE_CPU_S_MEMORY = {"GA10B", "GB10B", "GB10C", "GB20B", "GB20C"}
@@ -33,7 +34,7 @@ def cupti(release):
     for folder in folders or ROOT.glob(f"build/cupti/{release}.*/nvidia/*/"):
         for path in folder.glob("lib/libcupti.so.1?"):
             return Libraries(Search(), Search(str(path)), None)
-    pytest.skip("needs `make cupti-releases`")
+    pytest.skip("needs `make soak`")
 
 
 def ask(source, libraries, question, *arguments):

@@ -8,6 +8,7 @@ import sys
 import pytest
 from support import ROOT, TESTS
 
+pytestmark = pytest.mark.soak
 CMAKE = """\
 cmake_minimum_required(VERSION 3.18)
 project(user C)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import yaml
 from pytest import approx
-from support import ROOT, TESTS, covers
+from support import ROOT, TESTS
 
 import perfctr
 from perfctr.analysis.build import build_result
@@ -107,9 +107,12 @@ def test_a_damaged_line_of_readings_is_left_out(tmp_path, damage):
     assert opened(folder) == whole
 
 
-def test_calls_that_grow_far_beyond_those_sampled_are_inside_the_interval():
+def test_calls_that_grow_far_beyond_those_sampled_keep_their_value_and_interval():
+    """Format 1 counted four of these calls, and nothing more can be had from its journal."""
     steps = sum(1 + int(7500 * call / 3000) for call in range(3000))
-    assert covers(opened(RUNS / "growing-calls")["fma"]["dp_flops"], 2 * 256 * 1056 * 8 * steps)
+    flops = opened(RUNS / "growing-calls")["fma"]["dp_flops"]
+    assert (flops.value, flops.error) == approx((11_282_743_946_048, 630_287_650_512_280))
+    assert abs(flops.value - 2 * 256 * 1056 * 8 * steps) < flops.error
 
 
 @pytest.mark.parametrize("folder", sorted(RUNS.iterdir()), ids=lambda path: path.name)

@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT, covers
+from support import ROOT
 
 import perfctr
 
@@ -73,8 +73,8 @@ def test_utilisation_and_the_card_s_state(card, steady, within):
     triad, fma = result["triad"], result["fma"]
     for value in (triad["dram_utilization"], fma["fp64_utilization"]):
         within(f"{value.label} ±{value.error:.1f}", value, 91.5, 0.05)
-    assert covers(fma["dram_utilization"], 0)
-    assert covers(fma["tensor_utilization"], 0)
+    for unused in (fma["dram_utilization"], fma["tensor_utilization"]):
+        assert unused.value <= unused.error < 15
     assert triad["idle_power"].value < fma["mean_power"].value < triad["peak_power"].value
     assert 1e9 < fma["sm_clock"].value < 3e9
     assert 20 < fma["temperature"].value < 100

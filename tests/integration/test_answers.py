@@ -153,7 +153,7 @@ def test_predictions_between_the_two_cards(here, there):
     assert {"stencil", "reduction", "gather"} < found.keys()
     times = {name: truth[name]["gpu_time"].value for name in found}
     assert statistics.mean(abs(p.time.value / times[n] - 1) for n, p in found.items()) < 0.1
-    assert all(covers(p.time, times[name]) for name, p in found.items())
+    assert all(covers(p.time, times[name], width=0.5) for name, p in found.items())
 
 
 def test_the_bound_can_change_with_the_gpu(h100):

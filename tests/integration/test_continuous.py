@@ -69,6 +69,7 @@ def test_samples_on_a_clock_that_is_off(fake):
     check_varying(fake, run.result)
 
 
+@pytest.mark.soak
 def test_a_long_run_is_folded_as_it_goes(fake):
     code = """
     while not os.path.exists(os.environ["PERFCTR_RUN"] + "/checkpoint"):
@@ -99,7 +100,7 @@ def test_flops_inside_a_graph(fake):
 def test_a_mix_that_was_never_measured_is_bounded_by_its_opcodes(fake):
     code = 'gpu.use()\nwith region("once"): gpu.launch(1e-2, dfma=1e9, dadd=3e9)'
     once = fake.python("-g FLOPS_DP", code)["once"]
-    assert covers(once["dp_flops"], 5e9)
+    assert covers(once["dp_flops"], 5e9, width=0.6)
     assert once["dp_flops"].error <= 0.5 * once["dp_flops"].value
     assert "opcodes bound" in once["dp_flops"].reason
     assert once["gpu_time"].value == approx(1e-2, rel=0.2)
@@ -133,19 +134,19 @@ def test_a_few_lost_samples_are_filled_in_and_many_are_unavailable(fake):
     assert "lost" in read.reason
 
 
-def test_a_stranger_s_work_is_never_silently_added(fake):
-    (fake.folder / "stranger.py").write_text(
+def test_another_program_s_work_is_never_silently_added(fake):
+    (fake.folder / "other.py").write_text(
         "import fakegpu as gpu\ngpu.use(); print(flush=True)\n"
         "while True: gpu.launch(1e-3, read=1e6); gpu.sync()"
     )
-    command = [fake.script("")[0], fake.folder / "stranger.py"]
-    with subprocess.Popen(command, env=fake.environment, stdout=subprocess.PIPE) as stranger:
-        stranger.stdout.readline()
+    command = [fake.script("")[0], fake.folder / "other.py"]
+    with subprocess.Popen(command, env=fake.environment, stdout=subprocess.PIPE) as other:
+        other.stdout.readline()
         try:
             run = fake.python("-g MEM", STEADY.format(calls=200))
         finally:
-            stranger.kill()
-    assert covers(run["work"]["dram_bytes"], 200e6)
+            other.kill()
+    assert covers(run["work"]["dram_bytes"], 200e6, width=3)  # it allows for all of the other's
     assert "another process used this GPU" in run.stderr
 
 

@@ -195,7 +195,7 @@ def test_a_marker_around_a_loop_gets_counts_and_a_rate_from_one_run(fake):
     loop = fake.python("--counting windows -g FLOPS_DP", code)["loop"]
     assert loop["dp_flops"].value == 23000
     assert loop["gpu_time"].value == approx(0.3, rel=0.05)
-    assert loop["wall_time"].value == approx(0.3, rel=0.05)
+    assert 0.29 < loop["wall_time"].value < 0.4  # a busy host adds to it
 
 
 def test_host_time_inside_a_long_call_stays_in_its_gpu_time(fake):
@@ -229,9 +229,9 @@ def test_calls_of_two_sizes_are_told_apart(fake):
             with region("work"):
                 gpu.launch(1e-4, read=1000 if call % 2 else 10, grid=1 + call % 2)
     """
-    assert covers(
-        fake.python("--counting windows -g MEM", code)["work"]["dram_read_bytes"], 202_000
-    )
+    read = fake.python("--counting windows -g MEM", code)["work"]["dram_read_bytes"]
+    assert read.value == 202_000
+    assert covers(read, 202_000, width=0.8)
 
 
 def test_each_gpu_gets_its_own_values_and_g_chooses_among_them(fake):

@@ -49,6 +49,7 @@ def start(fake, folder, groups, program):
     return launcher, int(launcher.stdout.readline())
 
 
+@pytest.mark.soak
 def test_kills_at_random_moments_lose_no_call_that_ended_a_second_before(fake, endless):
     def kill_one(seed):
         chance, folder = random.Random(seed), fake.folder / str(seed)

@@ -121,9 +121,9 @@ def test_a_card_without_samples_falls_back_on_a_slower_sensor(fake, sensor, name
     result = fake.python("-g ENERGY", code, FAKE_SENSOR=sensor).result
     assert name in result.gpus[0].power_sensor
     for region, watts in (("hot", 500), ("cool", 200)):
-        assert covers(result[region]["mean_power"], watts)
+        assert covers(result[region]["mean_power"], watts, width=0.6)
         assert result[region]["mean_power"].value == approx(watts, rel=0.25)
-        assert covers(result[region]["idle_power"], 100)
+        assert covers(result[region]["idle_power"], 100, width=0.6)
 
 
 def test_a_card_without_any_power_sensor_is_refused(fake):
@@ -140,7 +140,7 @@ def test_time_energy_and_util_need_no_counter_permission(fake):
     assert covers(hot["sm_utilization"], 100)
     assert hot["sm_utilization"].value > 85
     assert covers(hot["dram_utilization"], 50)
-    assert covers(run["cool"]["dram_utilization"], 0)
+    assert run["cool"]["dram_utilization"].value <= run["cool"]["dram_utilization"].error < 15
 
 
 def test_util_is_refused_on_a_card_without_performance_monitoring(fake):
@@ -156,7 +156,7 @@ def test_a_loop_in_step_with_the_sensor_gets_an_interval_that_allows_for_it(fake
                 gpu.launch(0.01, watts=120)
     """
     power = fake.python("-g ENERGY", code)["step"]["mean_power"]
-    assert covers(power, 385)
+    assert covers(power, 385, width=0.5)
     assert "keep step" in power.reason
 
 

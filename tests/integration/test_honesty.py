@@ -5,10 +5,6 @@ from pytest import approx
 from support import TESTS, compile_program, covers
 
 
-def honest(value, truth):
-    return value.value is None or covers(value, truth)
-
-
 @pytest.mark.parametrize("sizes", [[100] + [1] * 49, [256, 64, 16, 4, 1]], ids=["first", "shrink"])
 def test_a_call_is_not_taken_for_one_with_another_grid(fake, sizes):
     code = f"""
@@ -18,8 +14,9 @@ def test_a_call_is_not_taken_for_one_with_another_grid(fake, sizes):
                 gpu.launch(3e-4 * size, dfma=size, tensor=size, grid=size)
     """
     work = fake.python("--counting windows -g FLOPS_DP", code)["work"]
-    assert honest(work["dp_flops"], 3 * sum(sizes))
-    assert honest(work["gpu_time"], 3e-4 * sum(sizes))
+    assert work["dp_flops"].value == 3 * sum(sizes)
+    assert covers(work["dp_flops"], 3 * sum(sizes), width=1)
+    assert work["gpu_time"].value == approx(3e-4 * sum(sizes), rel=0.2)
 
 
 @pytest.mark.parametrize("slow_call", [0, 1, 2])
@@ -52,7 +49,7 @@ def test_an_estimate_says_when_it_leaves_out_work_that_no_pass_saw(fake):
     )
 
 
-def test_energy_includes_counted_work_that_has_no_uncounted_like(fake):
+def test_energy_includes_counted_work_that_never_ran_uncounted(fake):
     code = """
         gpu.use()
         with region("work"):

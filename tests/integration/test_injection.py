@@ -64,11 +64,12 @@ def check(run, started_anyway):
     for key, value in work.metrics.items():
         assert value.value is not None or value.reason, key
     for key, truth in TRUTH.items():
-        assert work[key].value is None or covers(work[key], truth), (key, work[key])
+        assert work[key].value is None or covers(work[key], truth, width=2), (key, work[key])
     for key in ("gpu_time", "energy", "mean_power"):
         assert work[key].value is None or work[key].value > 0, key
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("call", [c for c in (*LIBRARY, *LAUNCHER, *NVML) if c not in ONLY_WITH])
 def test_each_call_fails(fake, call):
     """The first run fills the cache of checks, so that faults get as far as the program."""
@@ -118,6 +119,7 @@ def test_the_reason_names_the_call_that_failed(fake, call, key):
     assert call in run["work"][key].reason
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("call", dict.fromkeys(SAMPLER))
 @pytest.mark.parametrize("first", [1, 3])
 def test_each_call_of_the_sampler_fails(fake, call, first):

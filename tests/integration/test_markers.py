@@ -173,6 +173,7 @@ def test_each_misuse_gets_one_warning_however_often_it_happens(host, misuse, wor
     assert len(run.stderr) < 600
 
 
+@pytest.mark.soak
 def test_a_new_name_at_every_call_gets_one_warning_and_a_short_table(host):
     run = host.run("-g", "TIME", *host.script("for n in range(101_000):\n    with region(n): pass"))
     assert (run.status, run.stderr.count("\n")) == (0, 1)

@@ -164,6 +164,7 @@ def outcomes(inputs, attempt):
     return counts
 
 
+@pytest.mark.soak
 def test_fuzzed_formulas_are_read_or_refused():
     values, read = {"a": estimated(3, 1), "gpu_time": exact(0)}, 0
     for data in mutants(b"max(a, 1e-6) ^ 2 / (gpu_time + sqrt(-a * 0.5)) - zero_unless(a, 1)", 0):
@@ -176,6 +177,7 @@ def test_fuzzed_formulas_are_read_or_refused():
     assert 0 < read < ROUNDS
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize(
     ("original", "reader"),
     [
@@ -194,6 +196,7 @@ def test_fuzzed_files_are_read_or_refused(tmp_path, original, reader):
     assert len(outcomes(mutants(original.read_bytes(), 0), attempt)) == 2
 
 
+@pytest.mark.soak
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("run", ["flops-one-run", "mem-energy"])
 def test_fuzzed_journals_give_a_sound_result_or_are_refused(tmp_path, run):

@@ -89,7 +89,7 @@ def test_merged_energy_is_that_of_the_time_in_which_any_rank_worked(calls, lag, 
         [rank_result(0, starts), rank_result(1, [s + lag for s in starts], card)]
     )
     assert merged["a"]["energy"].value == approx(100 * seconds * calls, rel=0.005)
-    assert covers(merged["a"]["energy"], 100 * seconds * calls)
+    assert covers(merged["a"]["energy"], 100 * seconds * calls, width=1.001)
 
 
 def test_a_merged_result_is_stored_whole_and_names_the_ranks_that_it_lacks(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 from fakes.build import nvidia_wheel
 from support import ROOT, TESTS
 
+pytestmark = pytest.mark.soak
 SANITIZERS = ["address,undefined", "thread"]
 
 

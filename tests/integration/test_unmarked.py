@@ -92,7 +92,7 @@ def test_a_kernel_goes_to_its_own_thread_s_region(fake):
 
 def test_markers_replace_the_whole_run_with_or_without_m(fake):
     code = """
-        gpu.use(); gpu.launch(read=1)
+        gpu.use(); gpu.launch(read=1); gpu.sync(); time.sleep(0.01)
         for _ in range(3):
             with region("work"):
                 gpu.launch(read=10)

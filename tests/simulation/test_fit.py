@@ -105,6 +105,7 @@ def simulated_loop(layout, time_follows, random, calls=7000):
 LAYOUTS = pytest.mark.parametrize("layout", ["alternate", "grow", "random", "rise"])
 
 
+@pytest.mark.soak
 @LAYOUTS
 @pytest.mark.parametrize("time_follows", [True, False])
 def test_simulated_samples_give_narrow_intervals_that_hold_the_truth(layout, time_follows):
@@ -153,7 +154,8 @@ def test_simulated_windows_give_intervals_that_hold_the_truth(layout, time_follo
             counts[drawn],
             np.ones(drawn.sum()),
             nearest_counts(np.flatnonzero(drawn), np.flatnonzero(~drawn)),
-            np.ones((~drawn).sum()),
+            size=(~drawn).sum(),
+            launches=(~drawn).sum(),
         )
         held.append(abs(total - counts[~drawn].sum()) <= error)
         widths.append(error / counts.sum())

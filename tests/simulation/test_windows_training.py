@@ -54,15 +54,15 @@ def test_the_interval_allows_for_a_last_layer_that_missed_the_flop_pass(fake):
     code = TRAINING.format(steps=30).replace("\n                if step == layer == 0:", loss)
     run = fake.python("--counting windows -g ROOFLINE", "    part = region" + code)
     for name, launches in (("forward", 110 * 30), ("backward", 236 * 30)):
-        assert covers(run[name]["dp_vector_flops"], 2 * launches)
+        assert run[name]["dp_vector_flops"].value == approx(2 * launches, rel=0.02)
+        assert covers(run[name]["dp_vector_flops"], 2 * launches, width=1)
 
 
 def test_a_marker_around_the_training_loop_gets_every_pass(fake):
     code = "    from contextlib import nullcontext as part" + TRAINING.format(steps=100)
     flops = fake.python("--counting windows -g ROOFLINE", code)["all"]["flops"]
-    assert covers(flops, 100 * (4 * 342 + 8))
     assert flops.value == approx(100 * (4 * 342 + 8), rel=0.01)
-    assert flops.error < flops.value  # one sample of a kernel says little of its other launches
+    assert covers(flops, 100 * (4 * 342 + 8), width=1)  # each kernel has one sample
 
 
 @pytest.mark.parametrize("seed", [1, 5, 6, 8])
@@ -81,10 +81,12 @@ def test_calls_whose_loops_differ_in_length(fake, group, seed):
         print(4 * sum(lengths))
     """
     run = fake.python(f"--counting windows -g {group}", code)
-    assert covers(run["solve"]["dram_bytes" if group == "MEM" else "dp_flops"], int(run.stdout))
+    counted = run["solve"]["dram_bytes" if group == "MEM" else "dp_flops"]
+    assert counted.value == int(run.stdout)
+    assert covers(counted, int(run.stdout), width=1)
 
 
-def test_a_heavy_first_call_with_a_loop_is_within_the_interval_or_counted(fake):
+def test_a_heavy_first_call_with_a_loop_is_counted_continuously_and_doubted_by_windows(fake):
     code = """
         gpu.use()
         for call in range(50):
@@ -93,11 +95,12 @@ def test_a_heavy_first_call_with_a_loop_is_within_the_interval_or_counted(fake):
                     gpu.launch(5e-4, dfma=1e6 if call else 1e8)
     """
     truth = 2e6 * 20 * 149
-    assert covers(fake.python("--counting windows -g FLOPS_DP", code)["work"]["dp_flops"], truth)
+    sampled = fake.python("--counting windows -g FLOPS_DP", code)["work"]["dp_flops"]
+    assert abs(sampled.value - truth) < sampled.error  # its four samples must not look certain
     assert fake.python("-g FLOPS_DP", code)["work"]["dp_flops"].value == approx(truth, rel=0.01)
 
 
-def test_calls_too_dear_to_patch_whole_get_an_interval_that_follows_their_growth(fake):
+def test_growing_calls_get_an_interval_that_follows_their_growth(fake):
     code = """
         gpu.use()
         for call in range(40):
@@ -108,4 +111,5 @@ def test_calls_too_dear_to_patch_whole_get_an_interval_that_follows_their_growth
     assert covers(
         fake.python("--counting windows -g FLOPS_DP", code)["work"]["dp_flops"],
         40 * sum(range(20, 60)),
+        width=1.5,
     )

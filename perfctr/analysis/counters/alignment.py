@@ -49,9 +49,16 @@ def nearest_possible(samples: Samples, pieces: Pieces, able: list[Array], start:
     return float(offsets[np.argmax(strays <= strays.min() + (here - strays.min()) / 100)])
 
 
-def find_offset(samples: Samples, pieces: Pieces, start: float, hint: float | None = None) -> float:
-    """What to add to the pieces' times: the nearest offset to `start` at which work that is spread
-    evenly over each piece explains the samples best. A `hint` that does better replaces `start`."""
+def find_offset(
+    samples: Samples,
+    pieces: Pieces,
+    start: float,
+    hint: float | None = None,
+    moving: Array | bool = True,
+) -> float:
+    """What to add to the `moving` pieces' times: the nearest offset to `start` at which work that
+    is spread evenly over each piece explains the samples best. A `hint` that does better replaces
+    `start`."""
     changes = np.sort(pieces.starts[pieces.labels != np.roll(pieces.labels, 1)])
     changing = np.searchsorted(changes, samples.starts) < np.searchsorted(changes, samples.ends)
     shared = np.flatnonzero(changing & ~samples.lost)
@@ -64,16 +71,16 @@ def find_offset(samples: Samples, pieces: Pieces, start: float, hint: float | No
 
     @cache
     def misfit(steps: int) -> float:
-        offset = start + steps * STEP
+        offset = (start + steps * STEP) * moving
         moved = Pieces(
-            pieces.starts[near] + offset, pieces.ends[near] + offset, pieces.labels[near]
+            (pieces.starts + offset)[near], (pieces.ends + offset)[near], pieces.labels[near]
         )
         fit = Fit(some, moved, with_profiles=False)
         return float(sum(np.log(fit.misfit(some.values[:, at]) + LEAST_MISFIT) for at in counters))
 
     hinted = 0 if hint is None else round((hint - start) / STEP)
     if hinted and misfit(hinted) < misfit(0):
-        return find_offset(samples, pieces, start + hinted * STEP)
+        return find_offset(samples, pieces, start + hinted * STEP, moving=moving)
     best, stride = 0, 1
     while stride and abs(best) * STEP < FARTHEST:
         better = min((best - stride, best + stride), key=misfit)

@@ -248,12 +248,13 @@ class ChunkFit:
         some = Samples(samples.starts[touched], samples.ends[touched], samples.values[touched])
         spans["start"] += offset
         spans["end"] += offset
+        work = appended(traced, spans)
         if abs(shift := offset - USUAL_OFFSET) > SAME_CLOCK:  # either clock may be off
             varying = Samples(some.starts, some.ends, some.values[:, self._fitted])
-            shift = find_offset(varying, self._pieces(traced, 0), shift, hint=0)
-            traced["start"] += shift
-            traced["end"] += shift
-        work = appended(traced, spans)
+            moving = work["symbol"] > 0
+            shift = find_offset(varying, self._pieces(work, 0), shift, 0, moving)
+            work["start"] += shift * moving
+            work["end"] += shift * moving
         fit = Fit(some, self._pieces(work, 0))
         row, examples = groups(work, "process", "set", "symbol", "burst")
         rows = table(sums.kernel_row_type(len(self._pipes)), work[examples])

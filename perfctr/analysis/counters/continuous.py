@@ -261,7 +261,7 @@ class ContinuousCounts:
         elif not round(number) and not round(error):
             return exact(0)
         causes = (
-            (m.STRANGER, column.foreign[region]),
+            (m.OTHER_PROGRAM, column.foreign[region]),
             (FILLED, self._unseen[region] * number),
             (BOUNDED, column.bounded[region] * cut),
         )

@@ -27,7 +27,7 @@ STIFFNESS, MOST_ROUNDS = 1e-3, 2
 MISFIT, BLUR = 0.01, 0.4e-6
 # Work that comes in bursts, as where the GPU waits for the host, can lie anywhere in its piece. Its
 # misfit grows by this much with the square of a sample's relative noise, which is what the
-# simulation of such work in tests/test_fit.py needs for its intervals to hold.
+# simulation of such work in tests/simulation/test_fit.py needs for its intervals to hold.
 UNEVEN = 0.6
 TRICKLE = 1e-9  # of the highest rate: what work that should count nothing is taken to do
 
@@ -242,7 +242,8 @@ class Fit:
         """Each label's are the same in every chunk, so that they do not average out either."""
         names = np.zeros(self.design.labels, np.uint64)
         names[self.design.label] = self.cells.name
-        return np.array([np.random.default_rng(n).standard_normal(REPLICATES) for n in names])
+        draws = np.array([np.random.default_rng(n).standard_normal(REPLICATES) for n in names])
+        return np.asarray(draws / np.sqrt((draws**2).mean(axis=1, keepdims=True)))
 
     def _own_cells(self, row: Array, able: Array) -> Array:
         """For each sample, the most cells that can count which any one row has in it."""

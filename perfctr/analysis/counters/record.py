@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from perfctr.analysis.fold import Fold
 from perfctr.analysis.gpu import GpuWork
-from perfctr.analysis.measured import STRANGER, Counts
+from perfctr.analysis.measured import OTHER_PROGRAM, Counts
 from perfctr.analysis.time.gpu import GpuTimes
 from perfctr.analysis.users import User
 from perfctr.model.result import GpuInfo, Region
@@ -60,5 +60,5 @@ class SamplerRecord:
             elif gpu.counting == "windows" and self._order and self._failure(gpu.uuid):
                 yield f"GPU {gpu.index} was counted by windows, as {gpu.counting_reason}."
             values = (v for r in regions if r.gpu == gpu.index for v in r.events.values())
-            if any(value.reason == STRANGER for value in values):
-                yield f"GPU {gpu.index}: {STRANGER}."
+            if any(value.reason == OTHER_PROGRAM for value in values):
+                yield f"GPU {gpu.index}: {OTHER_PROGRAM}."

@@ -117,7 +117,7 @@ class Launches:
 
 
 class Estimate:
-    """One counter's. `seconds` has each row's rough time, which weights a counter that is a ratio."""
+    """Of one counter. `seconds` has each row's rough time, the weight if it is a ratio."""
 
     def __init__(self, launches: Launches, seconds: Array, counter: str) -> None:
         self._launches, self._seconds, self._counter = launches, seconds, counter

@@ -21,7 +21,7 @@ MEMBER = np.dtype([("set", "<i4"), ("label", "<u8"), ("symbol", "<u4"), ("cubin"
 
 
 def row_type(counters: int) -> Kind:
-    """Work of one kind in one set of regions. A counter that does not add up is summed over time."""
+    """One kind of work in one set. A counter that does not add up is summed over time."""
     return np.dtype(
         [
             ("set", "<i4"),

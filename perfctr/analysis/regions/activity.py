@@ -17,6 +17,18 @@ STRETCH = np.dtype([(name, "<i8") for name in ("region", "starts", "ends", "call
 LENGTH = np.dtype([("region", "<i8"), ("length", "<i8"), ("lot", "<u8")])
 
 
+def _longest(gaps: Array, times: Array, count: int) -> Array:
+    """Up to `count` of the gaps, in order. Of those about as long, evenly spread ones are chosen,
+    as a steady loop has no real pauses."""
+    octaves = np.log2(gaps + SHORTEST_GAP)
+    least = np.partition(octaves, -count)[-count]
+    clear, alike = octaves > least + 1, np.flatnonzero(np.abs(octaves - least) <= 1)
+    places = times - np.cumsum(np.append(0, gaps[:-1] * clear[:-1]))
+    evenly = np.linspace(places[0], places[-1], count - clear.sum() + 2)[1:-1]
+    nearest = np.searchsorted(places[alike], evenly).clip(max=len(alike) - 1)
+    return np.union1d(np.flatnonzero(clear), alike[nearest])
+
+
 class Stretches(NamedTuple):
     """In nanoseconds on the journals' clock. `busy` is the part that calls took."""
 
@@ -34,11 +46,7 @@ class Stretches(NamedTuple):
         gaps = starts[1:] - reach[:-1]
         kept = np.flatnonzero(gaps >= 0)
         if len(kept) >= (most := max(most, FEWEST_STRETCHES)):
-            # Of gaps about as long, evenly spread ones stay: a steady loop has no real pauses.
-            evenly = np.linspace(reach[kept[0]], reach[kept[-1]], most + 1)[1:-1]
-            size = np.log2(gaps[kept] + SHORTEST_GAP).astype(np.int8) * 2
-            size[np.searchsorted(reach[kept], evenly).clip(max=len(kept) - 1)] += 3
-            kept = np.sort(kept[np.argsort(-size, kind="stable")[: most - 1]])
+            kept = kept[_longest(gaps[kept], reach[kept], most - 1)]
         firsts = np.concatenate([[0], kept + 1])
         starts, ends = starts[firsts], reach[np.append(kept, -1)]
         calls, busy = (np.add.reduceat(part[order], firsts) for part in (self.calls, self.busy))
