@@ -141,14 +141,13 @@ def nested(folder: Path) -> Iterator[str]:
 
 
 def eight_gpus(folder: Path) -> Iterator[str]:
-    options = ["-g", "MEM", "-t", "1ms", "-o", "r.csv", "-o", "r.prom"]
-    found = cost(folder, *options, "sleep", 5, FAKE_GPUS="8")
-    times = re.findall(r"^perfctr_wall_time\S* (.*)", (folder / "r.prom").read_text(), re.M)
-    rows = len((folder / "r.csv").read_text().splitlines()) - 1
-    yield (
-        f"`sleep 5` on 8 GPUs: {max(map(float, times)):.3f} s reported, {rows:,} rows, "
-        f"{found.seconds:.1f} s in all"
-    )
+    """-t 3ms is the shortest that is accepted for rows that are written as they come."""
+    found = cost(folder, "-g", "MEM", "-t", "3ms", "-o", "r.csv", "sleep", 5, FAKE_GPUS="8")
+    end = float((folder / "r.csv").read_text().splitlines()[-1].split(",")[1])
+    yield f"`sleep 5` on 8 GPUs, 3 ms to .csv: {end:.2f} s reported, {found.seconds:.1f} s in all"
+    found = cost(folder, "-g", "MEM", "-t", "1ms", "-o", "r.json", "sleep", 5, FAKE_GPUS="8")
+    end = max(region["wall_time"].value for region in perfctr.load(folder / "r.json"))
+    yield f"The same, 1 ms to .json: {end:.2f} s reported, {found.seconds:.1f} s in all"
 
 
 def main() -> None:

@@ -50,7 +50,7 @@ def main() -> None:
             command = [sys.executable, "-m", "perfctr", "report", *files, *options]
             subprocess.run(command, check=True, capture_output=True)
             seconds = time.perf_counter() - began
-            print(f"{RANKS} files, {megabytes:.0f} MB, to {what}: {seconds:.1f} s (target: 10 s)")
+            print(f"{RANKS} files, {megabytes:.0f} MB, to {what}: {seconds:.1f} s (target: 5 s)")
 
 
 if __name__ == "__main__":

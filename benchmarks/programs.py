@@ -1,6 +1,6 @@
 """Times real programs bare, under perfctr and under a peer, and keeps the figures in figures.json.
 
-`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about five minutes.
+`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about three minutes.
 `table` writes the figures into docs/overhead.md.
 """
 
@@ -37,6 +37,7 @@ def loops(*command: object) -> dict[str, float]:
     output = subprocess.check_output(list(map(str, command)), text=True)
     said = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
     whole = time.perf_counter() - began
+    print(f"{whole:5.1f} s:", *command[-4:], *said, flush=True)
     return {"whole": whole, **{each.get("name", "solver"): each["seconds"] for each in said}}
 
 
@@ -61,9 +62,9 @@ def measure_solver(folder: Path, ours: list[object]) -> tuple[dict, dict]:
     few, many = (loops(*ncu, count)["solver"] for count in ITERATIONS_UNDER_NCU)
     each = (many - few) / (ITERATIONS_UNDER_NCU[1] - ITERATIONS_UNDER_NCU[0])
     times |= {"peer": each * SOLVES * ITERATIONS, "peer_name": "ncu"}
-    short, long = (cpu_seconds(*ours, "sleep", seconds) for seconds in (2, 6))
+    short, long = (cpu_seconds(*ours, "sleep", seconds) for seconds in (2, 4))
     start_up = median("whole", *ours, solver, 1, 0) - median("whole", solver, 1, 0)
-    return times, {"start_up_seconds": start_up, "idle_cores": (long - short) / 4}
+    return times, {"start_up_seconds": start_up, "idle_cores": (long - short) / 2}
 
 
 def measure(target: Path) -> None:

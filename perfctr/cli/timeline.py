@@ -28,7 +28,7 @@ from perfctr.launch.process import (
     inherited_environment,
     signals_held,
 )
-from perfctr.launch.timeline_plan import TimelinePlan, make_timeline_plan
+from perfctr.launch.timeline_plan import TimelinePlan, check_row_rate, make_timeline_plan
 from perfctr.model.errors import CannotMeasure, PerfctrError
 from perfctr.recording.folder import RunFolder, Timeline
 
@@ -74,6 +74,8 @@ def main(options: argparse.Namespace) -> int:
     if options.command:
         check_program(options.command[0])
     output, plan = Stream(options), make_timeline_plan(groups, options.gpus, options.timeline)
+    if output.wants_rows:
+        check_row_rate(plan, options.timeline)
     # The sampler has the counters, so marked regions get only their times.
     request = Request(options.command, [read_group(GROUPS / "TIME.yaml")], selection=chosen)
     request.gpus = None if chosen.whole_run else options.gpus

@@ -1,5 +1,6 @@
 """Checks that groups can be sampled on this machine's GPUs."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ from perfctr.nvidia.libraries import Libraries, find_libraries
 from perfctr.recording.folder import Timeline, stored_groups
 from perfctr.recording.mailbox import hex_digits
 
+MOST_VALUES_A_SECOND = 25_000  # formulas and formatting take about 30 us for each
 SHORTEST, SHORTEST_FOR_SENSORS = 1e-3, 10e-3
 USE_MARKERS = "Measure it with markers instead, without -t and -S"
 
@@ -100,3 +102,14 @@ def make_timeline_plan(
     if found.failure:
         raise plan.refusal(found.failure)
     return plan
+
+
+def check_row_rate(plan: TimelinePlan, interval: float) -> None:
+    """Rows that are written as they come must not fall ever further behind."""
+    values = len(plan.gpus) * sum(len(group.metrics or group.events) for group in plan.groups)
+    if values / interval > MOST_VALUES_A_SECOND:
+        shortest = math.ceil(1e3 * values / MOST_VALUES_A_SECOND)
+        raise UsageError(
+            f"rows of {values} values from {len(plan.gpus)} GPUs cannot be written that often. "
+            f"Use -t {shortest}ms or more, fewer GPUs with -G, or only -o FILE.json."
+        )

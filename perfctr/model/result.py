@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
-from functools import cache, partial
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from perfctr.model.errors import UsageError, suggestion
+from perfctr.model.stored import decode, encode, plain
 from perfctr.model.value import OPTIONAL, Integer, Number, Value
 
 if TYPE_CHECKING:
@@ -22,22 +21,8 @@ FORMAT = 1
 MAX_BYTES, CHUNK = 1 << 31, 1 << 20
 MOST_RANKS = 10**7
 TIMES = {"wall_time": "Wall time", "gpu_time": "GPU time"}  # the metrics of every region
+LONG_LISTS = ("timeline", "per_rank", "activity", "power")
 T = TypeVar("T")
-
-
-@cache
-def _required(kind: type) -> set[str]:
-    return {spec.name for spec in fields(kind) if spec.metadata != OPTIONAL}
-
-
-def plain(item: Any) -> dict[str, Any]:
-    """One dataclass's fields as they are stored. The number 0 is never unset."""
-    required = _required(item.__class__)
-    return {
-        key: each
-        for key, each in vars(item).items()
-        if each or key in required or type(each) in (int, float)
-    }
 
 
 def _look_up(owner: str, key: str, values: dict[str, T]) -> T:
@@ -306,15 +291,7 @@ class Result:
         return frames.frame(self, table)
 
     def to_json(self) -> str:
-        """Each entry of a long list gets one line: laying out thousands would take seconds."""
-        data = {"format": FORMAT, **plain(self)}
-        dump = partial(json.dumps, default=plain, allow_nan=False, check_circular=False)
-        long_lists = {k: data.pop(k) for k in ("per_rank", "activity", "power") if k in data}
-        parts = [dump(data, indent=1).removesuffix("\n}")]
-        for key, entries in long_lists.items():
-            lines = ",\n  ".join(map(dump, entries))
-            parts.append(f' "{key}": [\n  {lines}\n ]')
-        return ",\n".join(parts) + "\n}\n"
+        return encode({"format": FORMAT, **plain(self)}, LONG_LISTS)
 
 
 def _read_bytes(path: str | os.PathLike[str]) -> bytes:
@@ -334,7 +311,7 @@ def _read_bytes(path: str | os.PathLike[str]) -> bytes:
 def load(path: str | os.PathLike[str]) -> Result:
     """Open a result written with `-o FILE.json`. Raises PerfctrError if it is not one."""
     try:
-        data = json.loads(_read_bytes(path))  # unlike msgspec's, it takes undecodable file names
+        data = decode(_read_bytes(path))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:

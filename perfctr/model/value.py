@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import math
+import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -37,7 +38,7 @@ class Value:
             raise ValueError(f"the value {self.value} cannot have the quality {self.quality!r}")
 
     def named(self, label: str, unit: str) -> Value:
-        return replace(self, label=label, unit=unit)
+        return Value(self.value, unit, self.quality, self.error, self.reason, self.coverage, label)
 
 
 def _tidy(number: float) -> float:
@@ -111,13 +112,14 @@ def _effect(
 
 
 def total(values: Sequence[Value], weights: Sequence[float] | None = None) -> Value:
-    for value in values:
-        if value.value is None:
-            return unavailable(value.reason or "not measured")
-    pairs = list(zip(values, weights or [1] * len(values), strict=True))
+    numbers = [value.value for value in values if value.value is not None]
+    if len(numbers) < len(values):
+        missing = next(value for value in values if value.value is None)
+        return unavailable(missing.reason or "not measured")
+    errors = [value.error or 0 for value in values]
+    if weights:
+        numbers, errors = (list(map(operator.mul, each, weights)) for each in (numbers, errors))
     try:
-        result = math.fsum((value.value or 0) * weight for value, weight in pairs)
-        error = math.fsum((value.error or 0) * weight for value, weight in pairs)
-    except OverflowError:
-        result = error = math.nan
-    return _derived(result, error, values)
+        return _derived(math.fsum(numbers), math.fsum(errors), values)
+    except (OverflowError, ValueError):
+        return _derived(math.nan, math.nan, values)

@@ -40,13 +40,14 @@ def test_windows_hold_the_truth_for_calls_that_differ(card, kernels, right):
     right("flops", run["fma"]["dp_flops"], json.loads(run.stdout)["flops"], 0.4, 0.8)
 
 
-@pytest.mark.parametrize("calls", [12, 300])
-def test_a_marker_around_the_loop(card, kernels, unmeasured, within, calls):
+@pytest.mark.parametrize(("calls", "tolerance"), [(12, 0.05), (300, 0.02)])
+def test_a_marker_around_the_loop(card, kernels, unmeasured, within, calls, tolerance):
+    """Of 12 launches one is patched, and its time is taken from the first, which is slower."""
     run = card.measure("-g FLOPS_DP,MEM", kernels, "triad,fma", "around", calls)
     for kernel in ("triad", "fma"):
         truth = unmeasured(kernel, "around", calls)
         within(kernel, run[kernel]["dp_flops"], truth["flops"], 0.001)
-        within(kernel, run[kernel]["dp_flop_rate"], truth["flops"] / truth["seconds"], 0.02)
+        within(kernel, run[kernel]["dp_flop_rate"], truth["flops"] / truth["seconds"], tolerance)
 
 
 def test_a_single_launch_keeps_its_count_in_a_window(card, kernels):

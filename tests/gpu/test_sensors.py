@@ -66,6 +66,7 @@ def test_a_fixed_loop_s_intervals_hold_the_steady_power(card, kernels, steady, w
     for kernel in KERNELS:
         power, truth = run[kernel]["mean_power"], reference[kernel]["mean_power"].value
         within(f"{kernel} ±{power.error / power.value:.1%}", power, truth, power.error / truth)
+        assert power.error < 1.2 * truth  # the sensor cannot tell the calls apart
 
 
 def test_utilisation_and_the_card_s_state(card, steady, within):

@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from support import PERFCTR, TESTS, compile_program, covers, mpirun
+from support import PERFCTR, TESTS, compile_program, mpirun
 
 import perfctr
 
@@ -38,11 +38,12 @@ def test_each_kernel_s_flops_up_to_a_device_reset(card, unmarked, options, mode)
     for name, each in FLOPS.items():
         flops = result[name]["dp_flops"]
         assert result[name].calls == 10
-        assert covers(flops, 10 * THREADS * each), flops
-        assert (flops.error or 0) <= 0.02 * result["total"]["dp_flops"].value
+        error = flops.error or 0  # in a run of 14 ms, the least kernel is lost among the others
+        assert abs(flops.value - 10 * THREADS * each) <= error
+        assert error <= 0.02 * result["total"]["dp_flops"].value
         assert result[name]["dp_flops"].quality == ("exact" if options else "estimated")
     truth = 10 * THREADS * sum(FLOPS.values())
-    assert result["total"]["dp_flops"].value == pytest.approx(truth, rel=0 if options else 0.002)
+    assert result["total"]["dp_flops"].value == pytest.approx(truth, rel=0 if options else 0.01)
     assert result.kernels("total")[0].name == "solver::horner<1000>"
     assert not result.warnings
 

@@ -237,3 +237,13 @@ def test_which_groups_the_real_cupti_can_sample_on_an_h100():
     able = ["MEM", "SHARED", "OCCUPANCY", "PCIE", "NVLINK"]
     unable = ["FLOPS_DP", "ROOFLINE", "TENSOR", "L1", "L2", "DATA", "DIVERGENCE", "STALLS"]
     assert isolated(samplable, str(nvidia_wheel() / "lib/libcupti.so.13"), able + unable) == able
+
+
+def test_rows_that_could_not_keep_up_are_refused_and_a_stored_timeline_has_the_true_time(fake):
+    run = fake.run("-g", "MEM", "-t", "1ms", "-O", "sleep", "0.5", FAKE_GPUS=8)
+    assert (run.status, run.stdout, "Use -t 3ms or more" in run.stderr) == (2, "", True)
+    result = watch(fake, "-g MEM -t 1ms", "time.sleep(0.3)", FAKE_GPUS=8).result
+    assert len(result.regions) == 8
+    for region in result:
+        assert 0.3 < region["wall_time"].value < 2
+        assert region["dram_bytes"].quality == "exact"

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 
 import pytest
 
@@ -100,3 +101,10 @@ def test_amounts(number, unit, text):
 
 def test_quality_text():
     assert quality(estimated(200, 3, 0.25)) == "estimated ±1.5%, 25% counted"
+
+
+def test_text_that_is_not_utf_8_is_stored_and_comes_back(tmp_path):
+    name = os.fsdecode(b"caf\xe9")
+    result = perfctr.Result(command=[name], per_rank=[perfctr.Region(name, 0, 1, rank=0)])
+    (tmp_path / "r.json").write_text(result.to_json())
+    assert perfctr.load(tmp_path / "r.json") == result

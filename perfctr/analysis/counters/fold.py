@@ -17,7 +17,7 @@ from perfctr.recording.mailbox import LEADING_COLUMNS, Mailbox, Order
 from perfctr.recording.samples import read_samples
 
 CHUNK_SECONDS = 8.0  # enough for the fit to tell short calls apart
-CHUNK_SPANS = 60_000  # the fit takes about 1 kB for each
+CHUNK_SPANS = 50_000  # the fit takes about 1 kB for each
 SPARE = 0.5  # of a chunk: so much more must have come, so that the last one is not too short
 
 

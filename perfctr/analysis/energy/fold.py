@@ -17,7 +17,7 @@ from perfctr.recording.ranks import find_rank
 from perfctr.recording.sensors import LogReader
 
 CHUNK_SECONDS = 120.0  # 6,000 power samples
-CHUNK_SPANS = 200_000  # the fit takes about 0.3 kB for each
+CHUNK_SPANS = 150_000  # the fit takes about 0.3 kB for each
 SPARE = 0.5  # of a chunk: so much more must have come, so that the last one is not too short
 # These spans' starts show whether the work keeps step with the sensor.
 MOST_STARTS, SHORTEST_SPAN = 1000, 10e-6

@@ -3,7 +3,7 @@
 import operator
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from itertools import compress
 
 from perfctr.analysis.ranks.sharing import distinct_share
 from perfctr.groups import counters
@@ -42,11 +42,11 @@ def _sum_by_card(members: list[Region], values: list[Value], is_power: bool) -> 
     sums = []
     for indices in cards.values():
         own = [values[index] for index in indices]
-        apart = total(own)
+        apart = total(own) if len(own) > 1 else own[0]
         if len(own) == 1 or apart.value is None:
             sums.append(apart)
         elif is_power:
-            sums.append(_mean(own))
+            sums.append(total([apart], [1 / len(own)]))
         else:
             present = [p for index in indices if (p := members[index].presence)]
             least = max(value.value or 0 for value in own)
@@ -59,13 +59,9 @@ def _sum_by_card(members: list[Region], values: list[Value], is_power: bool) -> 
 
 def _spread(members: list[Region], values: list[Value], adds_up: bool) -> Spread:
     """The sum needs every member but those that used no GPU, which have nothing to add."""
-    pairs = [
-        (m, v)
-        for m, v in zip(members, values, strict=True)
-        if m.gpu is not None or v.value is not None
-    ]
-    if any(value is not ABSENT for _, value in pairs):
-        members, values = [m for m, _ in pairs], [v for _, v in pairs]
+    kept = [m.gpu is not None or v.value is not None for m, v in zip(members, values, strict=True)]
+    if any(value is not ABSENT for value in compress(values, kept)):
+        members, values = list(compress(members, kept)), list(compress(values, kept))
     model = next(value for value in values if value is not ABSENT)
     known = [value for value in values if value.value is not None]
     whole = None
@@ -74,7 +70,7 @@ def _spread(members: list[Region], values: list[Value], adds_up: bool) -> Spread
         whole = _sum_by_card(members, values, model.unit == "W") if sensed else total(values)
     low = high = middle = imbalance = model
     if known:
-        low, high = (pick(known, key=lambda value: value.value or 0) for pick in (min, max))
+        low, high = (pick(known, key=operator.attrgetter("value")) for pick in (min, max))
         middle = _mean(known)
         imbalance = unavailable(EVEN)
         if middle.value:
@@ -82,7 +78,7 @@ def _spread(members: list[Region], values: list[Value], adds_up: bool) -> Spread
     missing = next((v.reason or "not measured" for v in values if v.value is None), None)
 
     def named(value: Value) -> Value:
-        return replace(value, label=model.label, unit=model.unit)
+        return value.named(model.label, model.unit)
 
     return Spread(
         count=len(known),

@@ -15,7 +15,7 @@ from perfctr.recording.folder import POWER, RunFolder, Timeline, parse_stored
 from perfctr.recording.mailbox import hex_digits
 from perfctr.recording.samples import read_samples
 
-MOST_ROWS = 30_000  # that a result keeps, of all GPUs together: about 100 MB in memory
+MOST_ROWS = 20_000  # that a result keeps, of all GPUs together. Writing those takes 200 MB
 SENSOR_DELAY = 0.3  # by then the slowest has reported
 STEP = 2.0  # seconds that are folded at once
 
