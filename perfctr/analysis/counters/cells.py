@@ -161,6 +161,6 @@ class Design:
         widths = np.ones((len(seconds), PARTS))  # in steps
         widths[:, PARTS // 2 - 1 : PARTS // 2 + 1] = (length / 2 / step - PARTS // 2 + 1)[:, None]
         profiles = sparse.diags_array(1 / widths.ravel()) @ sparse.kron(
-            np.eye(len(seconds)), steps, "csr"
+            sparse.eye_array(len(seconds)), steps, "csr"
         )
         return sparse.csr_array(sparse.hstack([lines, profiles]))
