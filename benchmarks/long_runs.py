@@ -1,13 +1,11 @@
 """Memory, disk and time over long runs, for docs/long-runs.md. It uses the tests' fake GPU.
 
-Name sections to run only those. All of them take about a quarter of an hour.
+Name sections to run only those. All of them take about half an hour.
 """
 
 import argparse
-import contextlib
 import multiprocessing
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -15,6 +13,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from usage import family, folder_megabytes, megabytes
 
 import perfctr
 from perfctr.groups.library import find_groups
@@ -47,38 +47,14 @@ class Cost:
     output: str = ""
 
 
-def _family(pid: int) -> Iterator[int]:
-    """With its descendants, except the measured program."""
-    with contextlib.suppress(OSError):
-        if b"perfctr" in b" ".join(Path(f"/proc/{pid}/cmdline").read_bytes().split(b"\0")[1:3]):
-            yield pid
-        for path in Path(f"/proc/{pid}/task").glob("*/children"):
-            for child in path.read_text().split():
-                yield from _family(int(child))
-
-
-def _megabytes(pid: int) -> float:
-    """Pages that processes share count once."""
-    with contextlib.suppress(OSError):
-        found = re.search(r"Pss:\s*(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())
-        return int(found[1]) / 1e3 if found else 0
-    return 0
-
-
-def _folder_megabytes(folder: Path) -> float:
-    with contextlib.suppress(OSError):
-        return sum(path.stat().st_size for path in folder.glob("perfctr-*/**/*")) / 1e6
-    return 0
-
-
 def cost(folder: Path, *arguments: object, **environment: str) -> Cost:
     found, began = Cost(), time.monotonic()
     settings = {**os.environ, "TMPDIR": str(folder), **environment}
     command = [*PERFCTR, *map(str, arguments)]
     with subprocess.Popen(command, cwd=folder, env=settings, stdout=subprocess.PIPE) as launcher:
         while launcher.poll() is None:
-            found.megabytes = max(found.megabytes, sum(map(_megabytes, _family(launcher.pid))))
-            found.folder_megabytes = max(found.folder_megabytes, _folder_megabytes(folder))
+            found.megabytes = max(found.megabytes, sum(map(megabytes, family(launcher.pid))))
+            found.folder_megabytes = max(found.folder_megabytes, folder_megabytes(folder))
             time.sleep(0.1)
         found.ended, found.output = time.monotonic(), launcher.communicate()[0].decode()
     if launcher.returncode:

@@ -1,13 +1,12 @@
 """Times real programs bare, under perfctr and under a peer, and keeps the figures in figures.json.
 
-`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about three minutes.
+`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about two minutes.
 `table` writes the figures into docs/overhead.md.
 """
 
 import argparse
 import json
 import re
-import resource
 import statistics
 import subprocess
 import sys
@@ -50,11 +49,6 @@ def measure_solver(folder: Path, ours: list[object]) -> tuple[dict, dict]:
     def median(key: str, *command: object) -> float:
         return statistics.median(loops(*command)[key] for _ in range(3))
 
-    def cpu_seconds(*command: object) -> float:
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        loops(*command)
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
-
     times = {"bare": median("solver", solver, 1, SOLVES)}
     times["perfctr"] = median("solver", *ours, solver, 1, SOLVES)
     counters = "dram__bytes.sum,smsp__sass_thread_inst_executed_op_dfma_pred_on.sum"
@@ -62,9 +56,8 @@ def measure_solver(folder: Path, ours: list[object]) -> tuple[dict, dict]:
     few, many = (loops(*ncu, count)["solver"] for count in ITERATIONS_UNDER_NCU)
     each = (many - few) / (ITERATIONS_UNDER_NCU[1] - ITERATIONS_UNDER_NCU[0])
     times |= {"peer": each * SOLVES * ITERATIONS, "peer_name": "ncu"}
-    short, long = (cpu_seconds(*ours, "sleep", seconds) for seconds in (2, 4))
     start_up = median("whole", *ours, solver, 1, 0) - median("whole", solver, 1, 0)
-    return times, {"start_up_seconds": start_up, "idle_cores": (long - short) / 2}
+    return times, {"start_up_seconds": start_up}
 
 
 def measure(target: Path) -> None:
@@ -89,7 +82,7 @@ def table() -> str:
     for key, (what, target) in WORKLOADS.items():
         times = figures["loops"][key]
         ours, theirs = (times[way] / times["bare"] for way in ("perfctr", "peer"))
-        peer = f"{theirs:.0f}x" if theirs > 3 else f"{theirs - 1:+.1%}"
+        peer = f"{theirs:,.0f}x" if theirs > 3 else f"{theirs - 1:+.1%}"
         peer += f" (`{times['peer_name']}`)"
         rows.append([what, f"{times['bare']:.2f} s", f"{ours - 1:+.1%}", target, peer])
     headers = [f"Loop, on an {figures['gpu']}", "Bare", "perfctr", "Target", "Peer"]

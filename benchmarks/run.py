@@ -1,4 +1,4 @@
-"""Runs programs bare, under perfctr and under ncu, and prints the table of docs/overhead.md.
+"""The cost of markers, start-up and each group on uniform work, beside ncu.
 
 Needs a GPU, nvcc, ncu and PyTorch, and takes about ten minutes. Name sections to run only those.
 """
@@ -17,8 +17,6 @@ from pathlib import Path
 from typing import Any
 
 import perfctr
-from perfctr.groups.library import find_groups
-from perfctr.launch.plan import Request, make_plan
 
 HERE = Path(__file__).resolve().parent
 PERFCTR = [sys.executable, "-m", "perfctr"]
@@ -114,15 +112,9 @@ class Bench:
 
         bare = median(None)
         for group in self.groups:
-            if group in ("TIME", "ENERGY"):
-                yield f"Start-up, {group}", f"{median(group) - bare:.2f} s", "0.3 s"
-                continue
-            (passes,) = make_plan(Request([], find_groups([group]), [0])).steps[0].passes.values()
-            command = [sys.executable, HERE / "cupti_start.py", json.dumps(passes)]
-            cupti = statistics.median(timed(*command)["seconds"] for _ in range(3))
-            first, later = (median(group, fresh) - bare - cupti for fresh in (True, False))
-            cost = f"{later:.2f} s ({first:.2f} s the first time)"
-            yield f"Start-up beyond CUPTI's own {cupti:.2f} s, {group}", cost, "0.5 s"
+            first, later = (median(group, fresh) - bare for fresh in (True, False))
+            limit = "0.3 s" if group in ("TIME", "ENERGY") else "1 s"
+            yield f"Start-up, {group}", f"{later:.2f} s ({first:.2f} s the first time)", limit
 
     def ncu(self) -> Iterator[Row]:
         """ncu is timed on two slices of the loop, and the line through them is extended."""

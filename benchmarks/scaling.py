@@ -19,10 +19,6 @@ RECORDED = Path(__file__).parent.parent / "tests/data/workloads/h100.json"
 MARK = "from perfctr.marker import region\nfor n in range({}):\n  with region({}): pass"
 
 
-def calls(count: int) -> list[str]:
-    return ["-g", "TIME", "-o", "r.json", sys.executable, "-c", MARK.format(count, "'one'")]
-
-
 def names(count: int) -> list[str]:
     return ["-g", "TIME", "-o", "r.json", sys.executable, "-c", MARK.format(count, "n")]
 
@@ -81,7 +77,6 @@ def predict(count: int) -> list[str]:
 
 
 CASES: list[tuple[str, Callable[[int], list[str]], int, int]] = [
-    ("Calls of one region", calls, 1, 500_000),
     ("Region names", names, 1, 5_000),
     ("Regions open at once", overlapping, 1, 2_000),
     ("Metrics in a group file", metrics, 1, 2_000),

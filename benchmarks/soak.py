@@ -1,58 +1,53 @@
-"""soak.py [SECONDS [OPTION ...]]: trains under ROOFLINE and ENERGY, and prints the memory of both
-processes. The options go to perfctr.
+"""soak.py [SECONDS [OPTION ...]]: trains under ROOFLINE and ENERGY, and prints what perfctr uses.
 
-Needs a GPU and PyTorch. It runs for five minutes unless told otherwise.
+The options go to perfctr. Needs a GPU and PyTorch. It runs for five minutes unless told otherwise.
 """
 
-import re
+import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+from usage import cpu_seconds, family, folder_megabytes, megabytes
+
 import perfctr
 
 STEP = 0.024  # seconds, on an H100
-WARM_UP = 30
+PARTS = 5
 
 
-def status(pid: int, key: str) -> int | None:
-    try:
-        found = re.search(rf"{key}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    except OSError:
-        return None
-    return int(found[1]) if found else None
-
-
-def megabytes(pid: int) -> float:
-    return (status(pid, "VmRSS") or 0) / 1e3
+def watch(launcher: "subprocess.Popen[bytes]", folder: Path) -> list[tuple[float, ...]]:
+    """Each second: the memory of perfctr and of the program, the disk, and perfctr's CPU time."""
+    samples = []
+    children = Path(f"/proc/{launcher.pid}/task/{launcher.pid}/children")
+    while launcher.poll() is None:
+        ours = list(family(launcher.pid))
+        program = set(map(int, children.read_text().split())) - set(ours)
+        memory = (sum(map(megabytes, pids)) for pids in (ours, program))
+        samples.append((*memory, folder_megabytes(folder), sum(map(cpu_seconds, ours))))
+        time.sleep(1)
+    return samples
 
 
 def main() -> None:
     seconds = float(sys.argv[1]) if sys.argv[1:] else 300
-    script = [
-        sys.executable,
-        Path(__file__).with_name("transformer.py"),
-        str(round(seconds / STEP)),
-    ]
+    script = [sys.executable, Path(__file__).with_name("transformer.py"), f"{seconds / STEP:.0f}"]
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, "result.json")
         options = ["-g", "ROOFLINE,ENERGY", *sys.argv[2:], "-m", "-o", output]
-        launcher = subprocess.Popen([sys.executable, "-m", "perfctr", *options, *script])
-        time.sleep(min(WARM_UP, seconds / 2))
-        processes = (int(path.name) for path in Path("/proc").glob("[0-9]*"))
-        program = max((p for p in processes if status(p, "PPid") == launcher.pid), key=megabytes)
-        samples = []
-        while all(now := (megabytes(program), megabytes(launcher.pid))):
-            samples.append(now)
-            time.sleep(1)
-        if launcher.wait():
+        command = [sys.executable, "-m", "perfctr", *options, *script]
+        launcher = subprocess.Popen(command, env={**os.environ, "TMPDIR": folder})
+        *sizes, cpu = zip(*watch(launcher, Path(folder)), strict=True)
+        if launcher.returncode:
             sys.exit("the run failed")
         result = perfctr.load(output)
-    for name, sizes in zip(("program", "launcher"), zip(*samples[:-3], strict=True), strict=True):
-        fifths = ", ".join(f"{sizes[(len(sizes) - 1) * part // 5]:.1f}" for part in range(6))
-        print(f"{name}: {fifths} MB over {len(sizes)} s; growth {max(sizes) - sizes[0]:.1f} MB")
+    length = -(-len(cpu) // PARTS)
+    for name, own in zip(("perfctr", "the program", "the run folder"), sizes, strict=True):
+        peaks = (f"{max(own[at : at + length]):.0f}" for at in range(0, len(own), length))
+        print(f"{name}: {', '.join(peaks)} MB at most, in each fifth of the run")
+    print(f"perfctr's processes took {max(cpu) / len(cpu):.2f} cores")
     for verdict in result.verdicts():
         print(f"{verdict.region.name}: {verdict.region.calls} calls, {verdict}")
 

@@ -56,7 +56,7 @@ class ChipTable:
     def sampled(self, counters: list[str]) -> list[str]:
         """All that the sampler must read for them."""
         names = [self.source(counter)[0] for counter in counters]
-        if set(self.pipes_of(counters)) - {TENSOR}:
+        if self.pipes_of(counters) or self.warp_instructions in names:
             names += [self.warp_instructions, self.thread_instructions]
         return list(dict.fromkeys(filter(None, [*names, self.context_switches])))
 

@@ -21,7 +21,7 @@ from perfctr.model.intervals import Array
 from perfctr.model.value import Value, estimated, exact, unavailable
 
 QUANTUM = 8  # the SMs' counters move in steps of 4, which may fall on either side of a call
-SPLIT_LOSS = 2e-3  # about once a second, a sample that comes in two parts lacks some counts
+SPLIT_LOSS = 2e-3  # what samples that came in two parts have been seen to lack, unnoticed
 
 LOST = (
     "the sampler lost much of this region's work, as it was held up or ended early. "

@@ -9,6 +9,7 @@ from perfctr.analysis.counters.chunk import ChunkFit, Sampled
 from perfctr.analysis.counters.fit import Samples
 from perfctr.analysis.counters.sums import SamplerState
 from perfctr.analysis.kernels.code import Cubins
+from perfctr.analysis.kernels.factors import WARP
 from perfctr.analysis.kernels.known import Kernels, fold_mixes
 from perfctr.analysis.users import User
 from perfctr.groups.sampler import chip_table
@@ -18,6 +19,7 @@ from perfctr.recording.samples import read_samples
 
 CHUNK_SECONDS = 8.0  # enough for the fit to tell short calls apart
 CHUNK_SPANS = 50_000  # the fit takes about 1 kB for each
+STRAY_WARPS = 1000  # in whole samples of an H200, warps lag threads by up to 250
 SPARE = 0.5  # of a chunk: so much more must have come, so that the last one is not too short
 
 
@@ -72,13 +74,25 @@ class SampleFold:
         if known_until < math.inf:
             state.until = max(state.until, known_until // CHUNK_SECONDS * CHUNK_SECONDS)
 
+    def _cut_short(self, rows: Array) -> Array:
+        """A sample that CUPTI hands over in two parts can lack most TPCs' counts. The threads are
+        counted elsewhere, so it then has more of them than its warps can hold."""
+        table, names = self.sampled.table, self.sampled.counters
+        if not {table.warp_instructions, table.thread_instructions} <= set(names):
+            return np.zeros(len(rows), bool)
+        warps, threads = (
+            rows[:, LEADING_COLUMNS + names.index(name)]
+            for name in (table.warp_instructions, table.thread_instructions)
+        )
+        return np.asarray(threads > WARP * (warps + STRAY_WARPS))
+
     def _fold_chunk(self, users: list[User], began: float, until: float, ended: float) -> None:
         """Work up to `ended` that came after the last sample is filled in."""
         state, count = self._state, len(self.sampled.counters)
         after = max(state.until, began - SPARE)
         rows = read_samples(self._box.sample_files(self._gpu, after, until), count)
         middles = (rows[:, 0] + rows[:, 1]) / 2
-        rows = rows[(middles > after) & (middles <= until)]
+        rows = rows[(middles > after) & (middles <= until) & ~self._cut_short(rows)]
         if not len(rows):
             rows = np.full((1, LEADING_COLUMNS + count), np.nan)
             rows[0, :LEADING_COLUMNS] = began, until, -1

@@ -1,0 +1,60 @@
+"""Run folders of format 2. Every release must open them. All but the timeline are from an H200."""
+
+import pytest
+from pytest import approx
+from support import TESTS, covers
+
+from perfctr.analysis.build import build_result
+from perfctr.analysis.timeline.build import read_timeline
+from perfctr.recording.folder import RunFolder
+
+N = 2**27
+
+
+def opened(name):
+    result = build_result(RunFolder.open(TESTS / "data/h200-runs" / name)).result
+    assert (result.partial, result.gpus[0].counting) == (False, "continuous")
+    return result
+
+
+def right(value, truth, tolerance=0.001, width=0.02):
+    assert value.value == approx(truth, rel=tolerance)
+    assert covers(value, truth, width=width)
+
+
+def test_a_graph_although_every_drain_cut_a_sample_short():
+    triad = opened("graph")["triad"]
+    right(triad["dp_flops"], 2 * N * 1000)
+    right(triad["dram_read_bytes"], 16 * N * 1000)
+
+
+@pytest.mark.parametrize("name", ["calls-that-differ", "half-folded"])
+def test_calls_that_differ(name):
+    """`kernels triad,fma,mixed random 400`, and the same with a checkpoint halfway."""
+    result = opened(name)
+    truths = {"triad": 2 * N * 400, "fma": 6_245_077_352_448, "mixed": 1_704_300_871_680}
+    for kernel, flops in truths.items():
+        assert result[kernel].calls == 400
+        right(result[kernel]["dp_flops"], flops)
+        assert 100 < result[kernel]["mean_power"].value < 700
+    right(result["triad"]["dram_read_bytes"], 16 * N * 400)
+
+
+def test_a_solver_of_30_us_regions():
+    """`solver 2 20`. The truths are from --replay on the same card."""
+    result = opened("solver")
+    for name, flops, moved in (
+        ("spmv", 2.097152e11, 7.028476e11),
+        ("dot", 1.949536e11, 9.892443e11),
+        ("axpy", 1.677722e11, 1.789163e12),
+        ("xpay", 8.388608e10, 7.402269e11),
+    ):
+        right(result[name]["dp_flops"], flops, 0.03, 0.1)
+        right(result[name]["dram_bytes"], moved, 0.06, 0.1)
+
+
+def test_a_timeline_with_a_checkpoint():
+    folder = RunFolder.open(TESTS / "data/fake-timeline-run")
+    result = read_timeline(folder, folder.manifest.timeline)
+    assert sum(row["dram_read_bytes"].value for row in result.timeline) == approx(6e9)
+    assert result["total"]["energy_above_idle"].value == approx(180, rel=0.05)
