@@ -54,7 +54,7 @@ def test_a_fixed_loop_gives_its_total_and_names_the_remedy_for_its_parts(fake):
     assert step.value == approx(199.2, rel=0.03)
     assert step.reason is None
     assert run["hot"]["energy"].value + run["cool"]["energy"].value == approx(step.value, rel=0.01)
-    assert covers(run["hot"]["mean_power"], 500)
+    assert covers(run["hot"]["mean_power"], 500, width=1)
     assert "--pauses" in run["hot"]["energy"].reason
     assert run["hot"]["peak_power"].quality == "unavailable"
 

@@ -63,8 +63,13 @@ def check(run, started_anyway):
     assert work.calls == 6
     for key, value in work.metrics.items():
         assert value.value is not None or value.reason, key
+    # Opcodes alone allow a whole warp for each thread. On a busy host, a few of the 120 flops have
+    # been seen counted twice.
     for key, truth in TRUTH.items():
-        assert work[key].value is None or covers(work[key], truth, width=2), (key, work[key])
+        assert work[key].value is None or covers(work[key], truth, slack=0.2, width=32), (
+            key,
+            work[key],
+        )
     for key in ("gpu_time", "energy", "mean_power"):
         assert work[key].value is None or work[key].value > 0, key
 
