@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     Function = TypeVar("Function", bound=Callable[..., Any])
 
-__all__ = ["region", "reset", "start", "stop"]
+__all__ = ["region", "reset", "start", "stop", "work"]
 
 _MOST_KEPT = 4096
 
@@ -56,6 +56,21 @@ def stop(name: str) -> None:
 def reset(name: str) -> None:
     """Discard the calls of the region `name` so far, as after a warm-up. It must not be open."""
     _call("perfctr_marker_reset", name)
+
+
+def _add_work(unit: object, amount: Any) -> None:
+    try:
+        number = float(amount) if not isinstance(amount, str | bytes) else -1
+    except (TypeError, ValueError, OverflowError, RuntimeError):
+        number = -1  # the library warns of it
+    if (library := _library) is not None:
+        library.perfctr_marker_work(_encode(unit), number)
+
+
+def work(unit: str, amount: float = 1) -> None:
+    """Add that many of `unit`, such as "token", to the regions that are open."""
+    if _library is not None:
+        _add_work(unit, amount)
 
 
 class _Region:
@@ -136,6 +151,11 @@ def _traced(function: str) -> Callable[[str], None]:
     return mark
 
 
+def _traced_work(unit: str, amount: float = 1) -> None:
+    if _measured and not _tracing_one_graph():
+        _add_work(unit, amount)
+
+
 class _TracedRegion(_Region):
     def __init__(self, name: str) -> None:
         self._name = name
@@ -155,7 +175,8 @@ for _function in (start, stop, reset):
     vars(_function)["_torchdynamo_inline"] = _traced(f"perfctr_marker_{_function.__name__}")
 vars(region)["_torchdynamo_inline"] = lambda name: _TracedRegion(name)
 vars(_tracing_one_graph)["_dynamo_marked_constant"] = True
-vars(_call)["_torchdynamo_disable"] = True
+vars(work)["_torchdynamo_inline"] = _traced_work
+vars(_call)["_torchdynamo_disable"] = vars(_add_work)["_torchdynamo_disable"] = True
 
 
 def _open_library() -> Any:

@@ -76,10 +76,10 @@ def compile_program(source, target, *flags, compiler="cc"):
     return target
 
 
-def mpirun(ranks):
-    version = subprocess.run(["mpirun", "--version"], capture_output=True, text=True).stdout
+def mpirun(ranks, command="mpirun"):
+    version = subprocess.run([command, "--version"], capture_output=True, text=True).stdout
     lenient = ["--oversubscribe", *["--allow-run-as-root"] * (os.geteuid() == 0)]
-    return ["mpirun", *(lenient if "Open MPI" in version else []), "-n", str(ranks)]
+    return [command, *(lenient if "Open" in version else []), "-n", str(ranks)]
 
 
 def covers(value, truth, slack=1e-9, width=0.25):

@@ -14,6 +14,7 @@
 #include "perfctr.h"
 #include "sources/cubins.h"
 #include "sources/trace.h"
+#include "work.h"
 
 void perfctr_recording_drain(void) {
     if (!session_enter())
@@ -35,6 +36,7 @@ static void restart_in_child(void) {
     kernels_forget();
     cubins_forget();
     trace_forget();
+    work_forget();
 }
 
 __attribute__((constructor)) static void start(void) {
@@ -79,6 +81,7 @@ void perfctr_recording_end(void) {
     trace_forget();
     regions_forget();
     implicit_forget();
+    work_forget();
     journal_close();
     session_active = false;
     session_leave();

@@ -45,9 +45,9 @@ static inline uint64_t mix(uint64_t hash, uint64_t value) {
 static inline uint64_t hash_text(const char *text, size_t length) {
     uint64_t hash = length;
     for (size_t at = 0; at < length; at += sizeof hash) {
-        uint64_t word = 0;
-        memcpy(&word, text + at, length - at < sizeof word ? length - at : sizeof word);
-        hash = mix(hash, word);
+        uint64_t bytes = 0;
+        memcpy(&bytes, text + at, length - at < sizeof bytes ? length - at : sizeof bytes);
+        hash = mix(hash, bytes);
     }
     return hash;
 }

@@ -15,6 +15,10 @@ extern "C" {
 PERFCTR_API int perfctr_marker_start(const char *name);
 PERFCTR_API int perfctr_marker_stop(const char *name);
 
+/* Adds that many units of work, such as "token", to the regions that are open. The unit is a word
+ * of letters, digits and _. Returns 0, or -1 if the unit or the amount was refused. */
+PERFCTR_API int perfctr_marker_work(const char *unit, double amount);
+
 /* Discards a region's calls so far, as after a warm-up. Returns 0, or -1 if it is open. */
 PERFCTR_API int perfctr_marker_reset(const char *name);
 
@@ -41,9 +45,11 @@ PERFCTR_API void perfctr_recording_compiled(int left_out);
 #ifdef PERFCTR
 #define PERFCTR_MARKER_START(name) ((void)perfctr_marker_start(name))
 #define PERFCTR_MARKER_STOP(name) ((void)perfctr_marker_stop(name))
+#define PERFCTR_MARKER_WORK(unit, amount) ((void)perfctr_marker_work(unit, amount))
 #else
 #define PERFCTR_MARKER_START(name) ((void)sizeof(name))
 #define PERFCTR_MARKER_STOP(name) ((void)sizeof(name))
+#define PERFCTR_MARKER_WORK(unit, amount) ((void)sizeof(unit), (void)sizeof(amount))
 #endif
 
 #endif

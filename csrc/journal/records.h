@@ -27,6 +27,9 @@ enum record_kind {
     RECORD_INSTRUCTION,
     RECORD_BURST,
     RECORD_TRACED,
+    RECORD_WORK,
+    RECORD_PART,
+    RECORD_CALL,
 };
 
 enum note_topic {
@@ -58,6 +61,10 @@ enum note_topic {
     NOTE_MIXES_FAILED,
     NOTE_TRACE_FAILED,
     NOTE_GREEN_CONTEXT,
+    NOTE_BAD_UNIT,
+    NOTE_BAD_AMOUNT,
+    NOTE_TOO_MANY_UNITS,
+    NOTE_MPI, /* its code is whether the MPI was recognised, and its text the MPI's version */
 };
 
 enum name_flag { NAME_WHOLE_RUN = 1, NAME_KERNEL = 2, NAME_FILTERED = 4 };
@@ -89,6 +96,26 @@ enum delay_cause {
     DELAY_WAITING = 1, /* perfctr made the host wait for earlier work */
     DELAY_COUNTING,    /* the host did perfctr's work */
     DELAY_GPU,         /* the GPU may have idled because of either */
+};
+
+enum call_flag {
+    CALL_POLL = 1, /* a probe, or a test that completed nothing */
+    CALL_FAILED = 2,
+    CALL_UNDESCRIBED = 4, /* some of its parts are missing */
+};
+
+enum part_role {
+    PART_SEND = 1,
+    PART_RECEIVE,    /* a negative peer or tag is a wildcard */
+    PART_COLLECTIVE, /* the peer is its root, and the bytes those of one block */
+    PART_BLOCK,      /* one peer's bytes, where a collective's blocks differ */
+    PART_SENT_BLOCK, /* the same for what an all-to-all sends */
+    PART_COMPLETED,  /* a request has. The peer and tag are its status's, if there is one */
+    PART_CANCELLED,
+    PART_FREED,
+    /* A run of a communicator's ranks in MPI_COMM_WORLD. `peer` is the first, `tag` the step,
+     * `bytes` their number, and `request` this process's own rank among all of them. */
+    PART_MEMBERS,
 };
 
 struct journal_header {
@@ -196,4 +223,30 @@ struct traced_record {
     int64_t segment;
     int64_t start;
     int64_t end;
+};
+
+/* Work that the program has counted itself. */
+struct work_record {
+    uint8_t kind, unused[3];
+    uint32_t unit; /* a symbol */
+    int64_t unused_middle[2];
+    double amount;
+};
+
+/* A call of an MPI function. Its parts are those since the call before. */
+struct call_record {
+    uint8_t kind, flags, unused[2];
+    uint32_t function; /* a symbol */
+    int64_t unused_middle;
+    int64_t start;
+    int64_t end;
+};
+
+struct part_record {
+    uint8_t kind, role;
+    uint16_t instance; /* of the communicator, among those with its members */
+    uint32_t members;
+    int32_t peer, tag;
+    int64_t bytes;
+    int64_t request; /* its handle, or 0 in a blocking call */
 };

@@ -1,10 +1,13 @@
 """Joins the processes and runs of a run folder, and applies the groups' formulas."""
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from perfctr.analysis import joining
+from perfctr.analysis.communication import values as comm
+from perfctr.analysis.communication.waiting import add_waiting
 from perfctr.analysis.counters.record import SamplerRecord
 from perfctr.analysis.facts import Note
 from perfctr.analysis.ranks.naming import missing_ranks
@@ -14,9 +17,10 @@ from perfctr.analysis.readings import Reading
 from perfctr.analysis.regions import activity
 from perfctr.analysis.review import is_partial, review
 from perfctr.analysis.runs import Key, read_runs
+from perfctr.analysis.work import GROUP, add_work
 from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.model import SENSOR_NAMES
-from perfctr.model.result import PowerCurve, Region, Result
+from perfctr.model.result import GroupInfo, PowerCurve, Region, Result
 from perfctr.model.value import Value, combine, exact, total, unavailable
 from perfctr.nvidia.failure import VendorError
 from perfctr.recording import records
@@ -68,6 +72,7 @@ class _Builder:
         self.manifest, self.explain = folder.manifest, explain
         self.evaluator = Evaluator(folder.groups, self.manifest.present)
         self.failures: list[VendorError] = []
+        self.work = GroupInfo(GROUP, "Work that the program counted")
         self.sampler = SamplerRecord(folder.mailbox, self.blame)
         self.runs = read_runs(folder, self.describe, self.sampler)
         self.first, self.gpus = self.runs.steps[0], self.runs.gpus
@@ -99,6 +104,7 @@ class _Builder:
         )
         for uuid, card in self.cards.items():
             self.gpus[uuid].power_sensor = card.describe(self.gpus[uuid].name)
+        result.groups += [self.work] * bool(self.work.metrics) + [comm.group()] * manifest.comm
         self.add_history(result, origin)
         for uuid, gpu in self.gpus.items() if any(manifest.steps) and manifest.format > 1 else ():
             gpu.counting, gpu.counting_reason = self.sampler.way(
@@ -109,6 +115,7 @@ class _Builder:
             *self.runs.warnings,
             *self.sampler.warnings(self.gpus.values(), result.regions),
             *review(manifest, self.runs),
+            *(comm.warnings(self.runs.with_mpi) if manifest.comm else ()),
         ]
         result.warnings = list(dict.fromkeys(warnings + self.add_ranks(result, runs)))
         return Outcome(result, self.failures, list(dict.fromkeys(self.runs.files)))
@@ -151,9 +158,27 @@ class _Builder:
                 share = [[reading for reading in run if reading.rank == rank] for run in found]
                 result.per_rank.append(self.region(key, share, rank))
         result.per_rank = sorted(_in_order(result.per_rank), key=lambda region: region.rank or 0)
+        self.add_communication(result)
         result.statistics = statistics(result.per_rank, result.groups)
         # A launcher that is itself one of several ranks is not meant to see the others.
         return [] if own and own.has_peers else missing_ranks(result)
+
+    def add_communication(self, result: Result) -> None:
+        """One launcher may have seen all of a job's ranks, and then knows their waiting."""
+        names = {r.identity: self.name(key) for key, found in self.first.items() for r in found}
+        clock = self.manifest.launcher.rpartition(" ")[2] or self.manifest.host  # its boot's ID
+        ranks = [comm.communication(process, names, clock) for process in self.runs.with_mpi]
+        result.communication = sorted(ranks, key=lambda each: each.rank)
+        if len(ranks) > 1 and result.per_rank:
+            result.straggler = add_waiting(ranks, result.per_rank)
+            of_ranks = defaultdict(list)
+            for own in (own for own in result.per_rank if comm.WAIT in own):
+                of_ranks[own.name, own.gpu, own.kernel_of].append(own[comm.WAIT])
+            for region in result.regions:
+                if parts := of_ranks[region.name, region.gpu, region.kernel_of]:
+                    region.metrics[comm.WAIT] = total(parts).named(*comm.LABELS[comm.WAIT])
+        elif [each.size for each in ranks] == [1]:
+            add_waiting(ranks, result.regions)
 
     def wall_time(self, key: Key, readings: list[Reading], of_all_ranks: bool) -> Value:
         """The whole run's is the program's own, from its start, less what counting added."""
@@ -201,6 +226,9 @@ class _Builder:
         chip = chips.get(key.uuid or "") or next(iter(chips.values()), None)
         counters = joining.counters(self.manifest.steps, runs, in_formulas=True)
         self.evaluator.fill(region, chip, built_in, counters)
+        add_work(region, [reading.work for reading in readings], self.work)
+        if self.manifest.comm and key.within is None:
+            region.metrics |= comm.joined([reading.comm for reading in readings])
         if any(reading.in_formulas for reading in readings):
             whole = joining.counters(self.manifest.steps, runs)
             region.events = {

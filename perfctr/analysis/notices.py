@@ -75,6 +75,12 @@ MISHAPS = {
         "torch.profiler ran beside perfctr. CUPTI serves one tool at a time, so the trace has no "
         "GPU activity, and perfctr's times include the profiler's cost. Run the two apart."
     ),
+    r.NOTE_BAD_UNIT: (
+        "work with a bad unit was ignored. A unit is up to {} letters, digits and _, and begins "
+        'with a letter, as "token" does.'
+    ),
+    r.NOTE_BAD_AMOUNT: "work with a bad amount was ignored. Give a finite number of 0 or more.",
+    r.NOTE_TOO_MANY_UNITS: "work in units past the first {} was ignored. Use fewer units.",
     r.NOTE_GREEN_CONTEXT: f"{m.PART_OF_A_GPU}.",
     r.NOTE_WAIT_IN_VAIN: (
         "a kernel that is very long, or that waits for a peer or the host, kept a counter window "

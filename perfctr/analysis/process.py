@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from perfctr.analysis.communication.sums import CommSums
 from perfctr.analysis.facts import Facts
 from perfctr.analysis.gpu import GpuWork, Wanted
 from perfctr.analysis.measured import Counts, Times
@@ -13,6 +14,7 @@ from perfctr.analysis.regions.activity import History
 from perfctr.analysis.regions.calls import Calls
 from perfctr.analysis.regions.nesting import Nesting
 from perfctr.analysis.tables import appended, no_rows, split_by, summed, table
+from perfctr.analysis.work import WORK
 from perfctr.model.intervals import Array
 from perfctr.nvidia.driver import uuid_text
 from perfctr.recording import records as r
@@ -47,13 +49,16 @@ class Process:
     history: History = field(default_factory=History)
     gpus: dict[int, GpuWork] = field(default_factory=dict)
     noted: Array = no_rows(NOTED)
+    comm: CommSums = field(default_factory=CommSums)
+    work: Array = no_rows(WORK)
     segments_counted: int = 0
     unsettled: int = 0  # records
 
     @property
     def reached(self) -> int:
         """The latest time in what has been read, in nanoseconds."""
-        return max([int(self.calls.segment_times[-1]), *(g.reached for g in self.gpus.values())])
+        times = (self.calls.segment_times[-1], self.comm.reached)
+        return int(max(*times, *(gpu.reached for gpu in self.gpus.values())))
 
     @property
     def torn(self) -> bool:
@@ -79,8 +84,13 @@ class Process:
         for index in with_text.tolist():
             self._add_heading(headings[index], r.text_at(records, index))
         self.facts.add_cubins(records[kinds == r.RECORD_CUBIN].view(r.CUBIN))
-        markers = records[(kinds == r.RECORD_START) | (kinds == r.RECORD_STOP)].view(r.MARKER)
-        finished = self._add_markers(markers, wanted)
+        marking, before = (kinds == r.RECORD_START) | (kinds == r.RECORD_STOP), self.calls.markers
+        finished = self._add_markers(records[marking].view(r.MARKER), wanted)
+        if len(at := np.flatnonzero(kinds >= r.RECORD_WORK)):
+            self._add_own_counts(records[at], self.calls.set_of(before + np.cumsum(marking)[at]))
+        if len(self.comm.calls):
+            spans = records[kinds == r.RECORD_SPAN].view(r.SPAN)
+            self.comm.add_spans(spans, self.calls.set_of(spans["segment"]))
         self._count_segments(self.calls.markers)
         self._add_notes(headings[kinds == r.RECORD_NOTE])
         for index, gpu in self.gpus.items():
@@ -88,6 +98,16 @@ class Process:
             gpu.add_calls(finished, self.calls, wanted)
         self.unsettled += len(records)
         return finished
+
+    def _add_own_counts(self, records: Array, sets: Array) -> None:
+        """Work and MPI calls belong to the regions that are open where their records lie."""
+        work = records.view(r.WORK)
+        is_work = work["kind"] == r.RECORD_WORK
+        rows = table(WORK, work, set=sets)[
+            is_work & (work["amount"] >= 0) & (work["amount"] < 1e31)
+        ]
+        self.work = summed(appended(self.work, rows), "set", "unit")
+        self.comm.add(records[~is_work], sets[~is_work], self.facts.symbols)
 
     def _add_heading(self, heading: Array, raw: bytes) -> None:
         kind, index, topic, number, segment, time, _ = heading.item()
@@ -105,9 +125,10 @@ class Process:
             gpu.reached = max(gpu.reached, time)
 
     def _renumber(self, numbers: Array) -> None:
-        self.noted["set"] = numbers[self.noted["set"]]
-        for gpu in self.gpus.values():
-            _renumber(gpu, numbers)
+        for rows in (self.noted, self.work):
+            rows["set"] = numbers[rows["set"]]
+        for sums in (*self.gpus.values(), self.comm):
+            _renumber(sums, numbers)
 
     def _add_markers(self, markers: Array, wanted: Wanted) -> Array:
         finished, numbers = self.calls.add(markers)

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from perfctr.analysis.communication.values import RegionValues
 from perfctr.analysis.facts import Identity, Note
 from perfctr.analysis.gpu import GpuWork
 from perfctr.analysis.measured import PART_OF_A_GPU, Counts, Times
 from perfctr.analysis.process import Process
 from perfctr.analysis.regions.activity import History, Stretches
 from perfctr.analysis.regions.sets import Membership
+from perfctr.analysis.tables import split_by
 from perfctr.groups.counters import is_peak
 from perfctr.model.value import Value, combine, estimated, exact, leaving_out, unavailable
 from perfctr.recording import records as r
@@ -52,6 +54,8 @@ class Reading:
     parent: str | None = None
     stretches: Stretches | None = None
     scatter: dict[str, float] = field(default_factory=dict)
+    comm: dict[str, Value] = field(default_factory=dict)
+    work: dict[str, float] = field(default_factory=dict)  # by unit
 
 
 @dataclass
@@ -66,7 +70,14 @@ class Task:
 
 
 def read_regions(process: Process, task: Task) -> list[Reading]:
-    found = list(_measured(process, task))
+    members = process.calls.membership()
+    found, comm = list(_measured(process, members, task)), RegionValues(process, members)
+    work = {
+        process.facts.symbols.get(unit, ""): members.total(
+            *(process.work[c][at] for c in ("set", "amount"))
+        )
+        for unit, at in split_by(process.work["unit"]).items()
+    }
     histories: dict[int | None, History] = {i: gpu.history for i, gpu in process.gpus.items()}
     histories[None] = process.history
     stretches = {where: history.by_region() for where, history in histories.items()}
@@ -74,6 +85,8 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
     for region, reading in found:
         where = reading.gpu.index if reading.gpu else None
         reading.parent = process.facts.names.get(process.nesting.parents.get(region, 0))
+        reading.comm = comm.of(region)
+        reading.work = {unit: float(own[region]) for unit, own in work.items() if own[region]}
         reading.stretches = stretches[where].get(region)
         for key, own in (("wall_time", scatters[None]), ("gpu_time", scatters[where])):
             if getattr(reading, key).value and own.get(region):
@@ -81,8 +94,8 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
     return [reading for _, reading in found]
 
 
-def _measured(process: Process, task: Task) -> Iterator[tuple[int, Reading]]:
-    facts, calls, members = process.facts, process.calls, process.calls.membership()
+def _measured(process: Process, members: Membership, task: Task) -> Iterator[tuple[int, Reading]]:
+    facts, calls = process.facts, process.calls
     walls, left_open = members.per_region(calls.wall) / 1e9, calls.left_open()
     gpus = [_OnGpu(process, work, members, task) for work in process.gpus.values()]
     hooks = facts.note(r.NOTE_HOOKS_FAILED)

@@ -53,6 +53,7 @@ class Runs:
     files: list[str] = field(default_factory=list)  # that the program asked to have written
     lives: dict[str, list[tuple[int, int]]] = field(default_factory=dict)  # of processes, by GPU
     cards: dict[str, CardSums] = field(default_factory=dict)  # by UUID
+    with_mpi: list[Process] = field(default_factory=list)
 
     def by_region(self) -> dict[Key, list[list[Reading]]]:
         """The first run's regions, each with its readings in every run."""
@@ -60,6 +61,7 @@ class Runs:
 
     def note_process(self, process: Process) -> None:
         facts, began = process.facts, process.calls.began[process.calls.began > 0]
+        self.with_mpi += [process] * bool(len(process.comm.totals))
         self.marked |= facts.marked_names()
         self.ranks |= set(filter(None, [find_rank(facts.variables)]))
         self.files += [note.text for note in facts.notes if note.topic == records.NOTE_WRITE_FILE]
@@ -173,5 +175,7 @@ def _without_needless_totals(readings: list[Reading], marked: bool) -> list[Read
     """Markers in any process replace them. A helper that only started CUDA has none to add."""
     on_gpu = any(reading.gpu for reading in readings)
     return [
-        r for r in readings if not r.identity.of_whole_run or (not marked and (r.gpu or not on_gpu))
+        r
+        for r in readings
+        if not r.identity.of_whole_run or (not marked and (r.gpu or r.comm or not on_gpu))
     ]

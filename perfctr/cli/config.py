@@ -1,11 +1,7 @@
 """perfctr config --cflags --libs"""
 
 import argparse
-import contextlib
-import hashlib
-import os
 import shlex
-from pathlib import Path
 
 from perfctr import installed
 from perfctr.cli.console import say, show
@@ -29,20 +25,6 @@ def parser() -> Parser:
     return made
 
 
-def _plain_root() -> Path:
-    """A shell splits $(perfctr config) at any space, quoted or not, so such a path gets a link."""
-    root = installed.ROOT
-    data = Path(os.environ.get("XDG_DATA_HOME") or os.path.expanduser("~/.local/share"))
-    link = data / "perfctr" / hashlib.sha256(bytes(root)).hexdigest()[:16]
-    if len(str(root).split()) > 1 and len(str(link).split()) == 1:
-        with contextlib.suppress(OSError):
-            link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(root)
-        if os.path.realpath(link) == os.path.realpath(root):
-            return link
-    return root
-
-
 def main(options: argparse.Namespace) -> int:
     if options.completion:
         from argcomplete.shell_integration import shellcode
@@ -51,7 +33,7 @@ def main(options: argparse.Namespace) -> int:
             show("(( $+functions[compdef] )) || { autoload -U compinit; compinit; }\n")
         show(shellcode(["perfctr"], shell=options.completion))
         return 0
-    root = _plain_root()
+    root = installed.plain_root()
     folder, include, cmake = (
         root / path.relative_to(installed.ROOT)
         for path in (installed.LIBRARY.parent, installed.INCLUDE, installed.CMAKE)

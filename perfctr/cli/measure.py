@@ -64,7 +64,7 @@ def _report(plan: Plan, folder: RunFolder, options: argparse.Namespace) -> int:
 def _request(options: argparse.Namespace) -> Request:
     request = Request(options.command, find_groups(options.group), options.gpus, options.replay)
     request.pauses, request.peer_kernels = options.pauses, options.peer_kernel
-    request.counting = options.counting
+    request.counting, request.comm = options.counting, options.comm
     request.for_a_trace = any(path.suffix.lower() == ".trace" for path in options.output)
     if options.overhead is not None:
         request.overhead = options.overhead

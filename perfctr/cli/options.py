@@ -13,7 +13,7 @@ from perfctr.recording.selection import Selection
 
 SUBCOMMANDS = ("calibrate", "compare", "config", "predict", "report")
 USAGE = """\
-perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--replay]
+perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--comm] [--replay]
                [-o FILE [--every INTERVAL]] [-O] [--] PROGRAM [ARGS]
        perfctr [-G 0,1] -g GROUP[,GROUP] -t INTERVAL [-m] [-o FILE] [-O] [--] PROGRAM [ARGS]
        perfctr [-G 0,1] -g GROUP[,GROUP] -S DURATION [-t INTERVAL] [-o FILE] [-O]
@@ -22,7 +22,9 @@ perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--replay
        perfctr report [FILE...] [--stats] [--full] [-o FILE] [-O]
        perfctr compare A B [--fail-if RULE]
        perfctr calibrate [-G 0] [-o gpu.json]
+       perfctr calibrate --network [-o network.yaml]
        perfctr predict RESULT --on GPU [--from GPU]
+       perfctr predict RESULT... --network FILE [--on GPU] [--engine simgrid]
        perfctr config [--cflags] [--libs] [--cmake-dir] [--fortran] [--completion SHELL]"""
 
 
@@ -46,6 +48,7 @@ def _check_sampling(parser: Parser, options: argparse.Namespace) -> None:
         ("--overhead", options.overhead is not None),
         ("--counting", options.counting != "auto"),
         ("--pauses", options.pauses),
+        ("--comm", options.comm),
         ("-a, -H, -e, -E, -i or --check-permissions", options.action),
     ):
         if given:
@@ -101,6 +104,7 @@ def main_parser() -> Parser:
     )
     add("-G", "--gpus", type=ordinals, help="CUDA ordinals (default: those the program uses)")
     _add_region_options(parser)
+    add("--comm", action="store_true", help="measure MPI calls, and trace them for `predict`")
     add("--replay", action="store_true", help="run the program once per pass, for exact counts")
     add(
         "--counting",

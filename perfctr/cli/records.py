@@ -21,9 +21,16 @@ def check_record_outputs(options: argparse.Namespace) -> None:
         check_other_output(path, SUFFIXES)
 
 
-def deliver_records(options: argparse.Namespace, records: list[dict[str, Any]], table: str) -> None:
+def deliver_records(
+    options: argparse.Namespace, records: list[dict[str, Any]], table: str, as_json: object = None
+) -> None:
+    """`as_json` is for a .json that is not simply the records."""
     as_csv = csv.of_rows([*map(list, records[:1]), *(list(r.values()) for r in records)])
-    texts = {".json": json.dumps(records, indent=1) + "\n", ".csv": as_csv, ".txt": table}
+    texts = {
+        ".json": json.dumps(as_json or records, indent=1) + "\n",
+        ".csv": as_csv,
+        ".txt": table,
+    }
     for path in options.output:
         files.write_whole(path, texts[path.suffix.lower()].encode())
     if options.csv or not options.output:

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from perfctr.analysis.communication.waiting import add_waiting
 from perfctr.analysis.ranks.naming import MISSING, missing_ranks, spell_ranks
 from perfctr.analysis.ranks.sharing import SHARED
 from perfctr.analysis.ranks.statistics import PEAK, by_name, statistics
@@ -87,7 +88,7 @@ def merge(parts: Iterable[Result | str | os.PathLike[str]]) -> Result:
     ranks = [result.ranks if ranked else [index] for index, result in enumerate(results)]
     members = []
     for result, own in zip(results, ranks, strict=True):
-        members += (result.per_rank if ranked else []) or [
+        members += [replace(region) for region in result.per_rank if ranked] or [
             replace(region, rank=own[0], host=result.host) for region in result.regions
         ]
     first = results[0]
@@ -104,9 +105,12 @@ def merge(parts: Iterable[Result | str | os.PathLike[str]]) -> Result:
         ranks=sorted(rank for own in ranks for rank in own),
         job_size=max(result.job_size or 0 for result in results) or None if ranked else None,
         per_rank=members,
+        communication=[own for result in results for own in result.communication],
         merged=True,
         partial=any(result.partial for result in results),
     )
+    if merged.communication and ranked:
+        merged.straggler = add_waiting(merged.communication, members)
     merged.statistics = statistics(members, merged.groups)
     gpu = gpus[0].index if len(gpus) == 1 else None
     for own_members, summary in zip(by_name(members).values(), merged.statistics, strict=True):

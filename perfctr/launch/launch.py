@@ -91,6 +91,13 @@ def _load_analysis(sampled: bool, more: tuple[str, ...]) -> None:
         import_module(module)
 
 
+def _preloading(inherited: dict[str, str]) -> dict[str, str]:
+    """AddressSanitizer would end a program in which another library comes before its own."""
+    library = installed.plain_root() / installed.MPI_LIBRARY.relative_to(installed.ROOT)
+    added = {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
+    return {name: ":".join(filter(None, [inherited.get(name), added[name]])) for name in added}
+
+
 def recording_environment(
     plan: Plan, folder: RunFolder, index: int, inherited: dict[str, str]
 ) -> dict[str, str]:
@@ -101,6 +108,7 @@ def recording_environment(
         "CUDA_INJECTION64_PATH": str(installed.LIBRARY),
         **{k: v for k, v in inherited.items() if v or k != "CUDA_INJECTION64_PATH"},
         **dict.fromkeys(variables, str(installed.LIBRARY)),
+        **(_preloading(inherited) if plan.request.comm and index == 0 else {}),
         "PERFCTR_RUN": str(folder.step(index)),
         "PERFCTR_LIBRARY": str(installed.LIBRARY),
     }

@@ -51,6 +51,7 @@ class Request:
     selection: Selection = field(default_factory=Selection)
     peer_kernels: list[str] = field(default_factory=list)
     counting: str = "auto"
+    comm: bool = False
     for_a_trace: bool = False  # so that the result keeps many more calls apart
 
     @property
@@ -167,6 +168,7 @@ class Plan:
             why_windows=self.why_windows,
             present=self.present,
             pauses=request.pauses,
+            comm=request.comm,
             selection=request.selection,
             variables={name: os.environ[name] for name in ranks.VARIABLES if name in os.environ},
             stretches=STRETCHES_OF_A_TRACE if request.for_a_trace else stretches,

@@ -1,6 +1,8 @@
 """Reads the files that people write, groups and GPU profiles. Complaints name the file and line."""
 
 import json
+import math
+import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NoReturn
@@ -105,6 +107,15 @@ class Document:
             self.fail(node, f"{what} must be text. Put it in quotes if it starts with [ or {{.")
         # JSON escapes a rare character as two halves, which YAML leaves apart.
         return str(node.value).encode("utf-16", "surrogatepass").decode("utf-16", "replace").strip()
+
+    def number(self, node: yaml.Node, what: str) -> float:
+        """Such as 3.35e12 or 3.35 * 10^12. NaN if it is none."""
+        text = self.text(node, what)
+        power = re.fullmatch(r"(?:([\d.]+) *[*x] *)?10 *(?:\^|\*\*) *([-+]?\d+)", text)
+        try:
+            return float(f"{power[1] or 1}e{power[2]}" if power else text)
+        except ValueError:
+            return math.nan
 
     def check_key(self, node: yaml.Node, key: str) -> None:
         """For a mapping that may have any keys."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from perfctr.model.communication import Communication, Straggler
 from perfctr.model.errors import UsageError, suggestion
 from perfctr.model.stored import decode, encode, plain
 from perfctr.model.value import OPTIONAL, Integer, Number, Value
@@ -21,7 +22,7 @@ FORMAT = 1
 MAX_BYTES, CHUNK = 1 << 31, 1 << 20
 MOST_RANKS = 10**7
 TIMES = {"wall_time": "Wall time", "gpu_time": "GPU time"}  # the metrics of every region
-LONG_LISTS = ("timeline", "per_rank", "activity", "power")
+LONG_LISTS = ("timeline", "per_rank", "activity", "power", "communication")
 T = TypeVar("T")
 
 
@@ -198,6 +199,8 @@ class Result:
     partial: bool = field(default=False, metadata=OPTIONAL)  # the run or its record ended early
     activity: list[Activity] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     power: list[PowerCurve] = field(default_factory=list, metadata=OPTIONAL, repr=False)
+    communication: list[Communication] = field(default_factory=list, metadata=OPTIONAL, repr=False)
+    straggler: Straggler | None = field(default=None, metadata=OPTIONAL)
 
     def _values(self) -> Iterator[Value]:
         for region in (*self.regions, *self.per_rank):
@@ -211,10 +214,11 @@ class Result:
     def check(self) -> None:
         """Raises ValueError for what the types alone let pass."""
         presences = (r.presence for r in (*self.regions, *self.per_rank) if r.presence)
-        for parts in (self._values(), presences, self.activity, self.power):
+        for parts in (self._values(), presences, self.activity, self.power, self.communication):
             for part in parts:
                 part.check()
-        if not all(0 <= number <= MOST_RANKS for number in (*self.ranks, self.job_size or 0)):
+        sizes = [self.job_size or 0, *(rank.size for rank in self.communication)]
+        if not all(0 <= number <= MOST_RANKS for number in (*self.ranks, *sizes)):
             raise ValueError(f"ranks must be from 0 to {MOST_RANKS}")
 
     def kernels(self, name: str) -> list[Region]:

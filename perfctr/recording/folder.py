@@ -97,6 +97,7 @@ class Manifest:
     stretches: int = STRETCHES  # of the result's activity, of all regions together
     launcher: str = ""  # its `process_identity`
     timeline: Timeline | None = None
+    comm: bool = False
     format: int = FORMAT
 
     def is_under_way(self) -> bool:

@@ -18,6 +18,9 @@ CUBIN = np.dtype(generated.cubin_record)
 INSTRUCTION = np.dtype(generated.instruction_record)
 BURST = np.dtype(generated.burst_record)
 TRACED = np.dtype(generated.traced_record)
+WORK = np.dtype(generated.work_record)
+CALL = np.dtype(generated.call_record)
+PART = np.dtype(generated.part_record)
 
 RAW = np.dtype(f"V{HEADER.itemsize}")  # any of them, which NumPy copies fastest like this
 TEXT_PER_RECORD = RAW.itemsize - 1

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from perfctr.model.result import TIMES, GroupInfo, Region, Result
 from perfctr.model.value import Value
-from perfctr.report import kernels, spreads, summary, verdicts
+from perfctr.report import communication, kernels, spreads, summary, verdicts
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import amount, printable, quality
 
@@ -28,7 +28,8 @@ def _heading(result: Result) -> list[str]:
 def render(result: Result, as_summary: bool = False) -> str:
     heading = _heading(result) + [PARTIAL] * result.partial
     body = [summary.render(result)] if as_summary and result.regions else _tables(result)
-    blocks = list(filter(None, ["\n".join(heading), *body, verdicts.render(result)]))
+    ending = communication.render(result), verdicts.render(result)
+    blocks = list(filter(None, ["\n".join(heading), *body, *ending]))
     return "\n\n".join(blocks) + "\n" if blocks else ""
 
 

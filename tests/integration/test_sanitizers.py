@@ -18,7 +18,8 @@ def build(request, tmp_path_factory, fakes):
     flags = ["-g", "-O1", f"-fsanitize={request.param}", "-fno-sanitize-recover=all", "-pthread"]
     flags += ["-D_GNU_SOURCE", f"-I{ROOT}/csrc", f"-I{ROOT}/csrc/include"]
     flags += [f"-Wl,-rpath,{folder}:{fakes}"]
-    library, sources = folder / "libperfctr.so", sorted(ROOT.glob("csrc/**/*.c"))
+    library = folder / "libperfctr.so"
+    sources = [path for path in ROOT.glob("csrc/*/*.c") if path.parent.name != "mpi"]
     headers = ["-isystem", nvidia_wheel() / "include", "-isystem", ROOT / "csrc/shim"]
     shared = ["-shared", "-fPIC", "-fvisibility=hidden", "-Wl,-soname,libperfctr.so"]
     subprocess.run(["cc", *flags, *headers, *shared, *sources, "-lm", "-o", library], check=True)

@@ -6,7 +6,7 @@ from graphlib import TopologicalSorter
 from support import ROOT
 
 SOURCES = ROOT / "csrc"
-LAYERS = ["include", "base", "journal", "core", "cuda", "sources", "follow", "api"]
+LAYERS = ["include", "base", "journal", "core", "cuda", "sources", "follow", "api", "mpi"]
 
 
 def includes():

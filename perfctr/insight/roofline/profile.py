@@ -1,9 +1,7 @@
 """A GPU's profile: the rates that it can reach. docs/formats.md describes the file."""
 
 import json
-import math
 import os
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -75,11 +73,7 @@ class _Parser(Document):
     def figure(self, key: str, node: yaml.Node) -> float:
         _, unit, least = FIGURES[key]
         text = self.text(node, key)
-        power = re.fullmatch(r"(?:([\d.]+) *[*x] *)?10 *(?:\^|\*\*) *([-+]?\d+)", text)
-        try:
-            number = float(f"{power[1] or 1}e{power[2]}" if power else text)
-        except ValueError:
-            number = math.nan
+        number = self.number(node, key)
         if not least <= number <= least * LARGEST_FACTOR.get(unit, 1e12):
             example = {"s": "2e-6", "W": "70", "Hz": "1.4e9", "": "108"}.get(unit, "3.35e12")
             form = f"in {unit}" if unit else "as a number"

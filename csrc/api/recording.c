@@ -1,0 +1,23 @@
+#include "recording.h"
+
+#include "core/session.h"
+#include "follow/implicit.h"
+#include "journal/journal.h"
+#include "sources/symbols.h"
+
+void perfctr_recording_mpi(const char *version, int recognised) {
+    if (!session_enter())
+        return;
+    journal_note(NOTE_MPI, 0, recognised, version);
+    implicit_begin_run();
+    session_leave();
+}
+
+uint32_t perfctr_recording_symbol(const char *name) {
+    return session_active ? symbols_number(name) : 0;
+}
+
+void perfctr_recording_write(const void *record) {
+    if (session_active)
+        journal_write(record);
+}

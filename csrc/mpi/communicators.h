@@ -1,0 +1,16 @@
+/* Numbers communicators by their members, and journals those once. Under the lock in call.c. */
+#pragma once
+
+#include "abi.h"
+
+struct communicator {
+    uint32_t members;  /* their number in the journal. MPI_COMM_WORLD's is 1 */
+    uint16_t instance; /* among those with these members, which every member counts alike */
+    int rank, size;    /* the rank is -1 in an intercommunicator, whose members are the others */
+};
+
+/* NULL if it cannot be described. */
+const struct communicator *communicators_find(word handle);
+
+void communicators_created(word handle);
+void communicators_destroyed(word handle);

@@ -1,0 +1,65 @@
+"""A job's MPI calls by function, who sends most to whom, and who is waited for."""
+
+from collections import defaultdict
+
+from perfctr.model.communication import FunctionTotal
+from perfctr.model.result import Result
+from perfctr.report.grid import grid
+from perfctr.report.text import printable, rounded
+
+MOST_PAIRS, MOST_IN_A_MATRIX = 10, 8
+
+
+def _functions(result: Result) -> str:
+    by_name: dict[str, list[FunctionTotal]] = defaultdict(list)
+    for total in (total for rank in result.communication for total in rank.functions):
+        by_name[total.name].append(total)
+    rows = []
+    for name, own in sorted(by_name.items(), key=lambda item: -sum(t.seconds for t in item[1])):
+        sent = [total.sent_bytes for total in own if total.sent_bytes is not None]
+        rows.append(
+            [
+                printable(name),
+                str(sum(total.calls for total in own)),
+                rounded(sum(total.seconds for total in own), "s"),
+                rounded(max(total.seconds for total in own), "s"),
+                rounded(sum(sent), "B") if len(sent) == len(own) else "n/a",
+                "yes" if all(total.modelled for total in own) else "timed only",
+            ]
+        )
+    return grid(["Function", "Calls", "Time, sum", "Time, max", "Sent, sum", "Modelled"], *rows)
+
+
+def _pairs(result: Result) -> list[str]:
+    sent = {
+        (rank.rank, peer): size
+        for rank in result.communication
+        for peer, size in zip(rank.peers, rank.peer_bytes, strict=True)
+    }
+    senders, receivers = (sorted({pair[side] for pair in sent}) for side in (0, 1))
+    if not sent:
+        return []
+    if max(len(senders), len(receivers)) <= MOST_IN_A_MATRIX:
+        rows = [
+            [f"rank {a}", *(rounded(sent[a, b], "B") if (a, b) in sent else "" for b in receivers)]
+            for a in senders
+        ]
+        return ["Point-to-point bytes", grid(["From", *(f"to {b}" for b in receivers)], *rows)]
+    largest = sorted(sent, key=lambda pair: -sent[pair])[:MOST_PAIRS]
+    rows = [[f"rank {a}", f"rank {b}", rounded(sent[a, b], "B")] for a, b in largest]
+    title = f"Point-to-point bytes: the {len(rows)} largest of {len(sent)} pairs. A .json has all"
+    return [title, grid(["From", "To", "Sent"], *rows)]
+
+
+def render(result: Result) -> str:
+    if not result.communication:
+        return ""
+    count, library = len(result.communication), printable(result.communication[0].library)
+    title = f"MPI calls of {count} rank{'s' * (count > 1)}, in the whole run"
+    lines = [title + f" ({library})" * bool(library), _functions(result), *_pairs(result)]
+    if late := result.straggler:
+        lines.append(
+            f"The others wait for rank {late.rank}, {rounded(late.seconds, 's')} in all."
+            + (f" It loses most in region '{printable(late.region)}'." if late.region else "")
+        )
+    return "\n".join(lines)
