@@ -1,4 +1,4 @@
-"""perfctr calibrate -o gpu.json"""
+"""perfctr calibrate -o gpu.json, and perfctr calibrate --network -o network.yaml"""
 
 import argparse
 import os
@@ -26,12 +26,35 @@ def parser() -> Parser:
         "-G", "--gpu", type=ordinals, default=[0], help="its CUDA ordinal (default 0)"
     )
     made.add_argument(
-        "-o", "--output", type=Path, metavar="FILE", help="also write a .json profile"
+        "--network", action="store_true", help="measure the network instead, under mpirun"
+    )
+    made.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        metavar="FILE",
+        help="also write a .json profile, or a .yaml network file",
     )
     return made
 
 
+def _network(output: Path | None) -> int:
+    from perfctr.calibration.network import calibrate_network
+
+    if output:
+        check_other_output(output, (".yaml", ".yml"))
+    if network := calibrate_network():
+        show(network.to_yaml())
+        if not network.between_nodes:
+            say("all ranks were on one node, so the file has no 'between_nodes'.")
+        if output:
+            files.write_whole(output, network.to_yaml().encode())
+    return 0
+
+
 def main(options: argparse.Namespace) -> int:
+    if options.network:
+        return _network(options.output)
     if len(options.gpu) > 1:
         raise UsageError("calibrate takes one GPU at a time. Name one with -G.")
     if options.output:
