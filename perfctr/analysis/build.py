@@ -3,7 +3,7 @@
 import operator
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from perfctr.analysis import joining
 from perfctr.analysis.communication import values as comm
@@ -24,7 +24,7 @@ from perfctr.model.result import GroupInfo, PowerCurve, Region, Result
 from perfctr.model.value import Value, combine, exact, total, unavailable
 from perfctr.nvidia.failure import VendorError
 from perfctr.recording import records
-from perfctr.recording.folder import RunFolder, shell_status
+from perfctr.recording.folder import STRETCHES, RunFolder, shell_status
 from perfctr.recording.ranks import find_rank
 
 PAUSED = "the pauses held the host up. Run without --pauses"
@@ -130,13 +130,19 @@ class _Builder:
         zero = min(starts) if origin is None else round(origin * 1e9)
         most = self.manifest.stretches // len(parts)
         result.activity = [
-            activity.joined(found, self.name(key), self.gpu(key), zero, most)
+            replace(
+                activity.joined(found, self.name(key), self.gpu(key), zero, most),
+                on_host=all(reading.on_host for reading in self.first[key]),
+            )
             for key, found in parts.items()
             if found
         ]
         last = (zero + max(own.ends[-1] for own in result.activity)) / 1e9
+        points = min(self.manifest.stretches, STRETCHES) // max(len(self.cards), 1)
+        if (offset := self.manifest.unix_offset) is not None:
+            result.origin = round(offset + zero / 1e9, 6)
         for uuid, card in self.cards.items():
-            seconds, watts = card.curve(zero / 1e9, last, self.manifest.stretches // 10)
+            seconds, watts = card.curve(zero / 1e9, last, points)
             if seconds:
                 result.power.append(PowerCurve(self.gpus[uuid].index, seconds, watts))
 

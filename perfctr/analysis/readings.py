@@ -20,6 +20,7 @@ from perfctr.recording import records as r
 from perfctr.recording.ranks import find_rank
 
 NEVER_STOPPED = "the region was started and never stopped"
+HOST_WORK = 0.1  # with less GPU time than this share of its wall time, a region is the host's work
 NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"
 CUT_SHORT = "the process ended abruptly, so what followed its last timed launch is left out"
 JOURNAL_ENDED = "the journal ends before the process did. Let it exit normally, with room in TMPDIR"
@@ -54,6 +55,7 @@ class Reading:
     parent: str | None = None
     stretches: Stretches | None = None
     scatter: dict[str, float] = field(default_factory=dict)
+    on_host: bool = False  # they are the host's, although it has a GPU
     comm: dict[str, Value] = field(default_factory=dict)
     work: dict[str, float] = field(default_factory=dict)  # by unit
 
@@ -85,9 +87,15 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
     for region, reading in found:
         where = reading.gpu.index if reading.gpu else None
         reading.parent = process.facts.names.get(process.nesting.parents.get(region, 0))
-        reading.comm = comm.of(region)
-        reading.work = {unit: float(own[region]) for unit, own in work.items() if own[region]}
-        reading.stretches = stretches[where].get(region)
+        # A process that used several GPUs must count its own calls and work once.
+        reading.comm = comm.of(region) if reading is firsts[region] else comm.none()
+        reading.work = {
+            u: float(own[region]) / gpus[region] for u, own in work.items() if own[region]
+        }
+        there, here = stretches[where].get(region), stretches[None].get(region)
+        seconds = [own.busy.sum() if own else 0 for own in (there, here)]
+        reading.on_host = where is not None and bool(seconds[0] < HOST_WORK * seconds[1])
+        reading.stretches = here if reading.on_host else there
         for key, own in (("wall_time", scatters[None]), ("gpu_time", scatters[where])):
             if getattr(reading, key).value and own.get(region):
                 reading.scatter[key] = own[region]

@@ -14,6 +14,8 @@ from perfctr.model.errors import UsageError
 from perfctr.model.result import GroupInfo, Region, Result, Spread, Statistics, load
 from perfctr.model.value import Value, unavailable
 
+LATEST = 1e8  # seconds by which a rank can begin after the first
+
 
 def are_ranks_of_a_job(results: Sequence[Result]) -> bool:
     ranks = [rank for result in results for rank in result.ranks]
@@ -74,6 +76,24 @@ def _sharing(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
     ]
 
 
+def _add_histories(merged: Result, results: Sequence[Result]) -> None:
+    """On one clock, if each result says when it began. Nodes agree as well as their Unix times."""
+    results = [result for result in results if result.activity]
+    origins = [result.origin for result in results if result.origin is not None]
+    merged.origin = min(origins) if origins and len(origins) == len(results) else None
+    for result in results:
+        later = 0 if merged.origin is None else min((result.origin or 0) - merged.origin, LATEST)
+        nanoseconds, first = round(later * 1e9), result.ranks[0]
+        for own in result.activity:
+            starts, ends = ([t + nanoseconds for t in times] for times in (own.starts, own.ends))
+            rank = first if own.rank is None else own.rank
+            merged.activity.append(replace(own, starts=starts, ends=ends, rank=rank))
+        for curve in result.power:
+            seconds = [round(end + later, 4) for end in curve.seconds]
+            rank = first if curve.rank is None else curve.rank
+            merged.power.append(replace(curve, seconds=seconds, rank=rank))
+
+
 def merge(parts: Iterable[Result | str | os.PathLike[str]]) -> Result:
     """Of results or their files. If they are not a job's ranks, they are numbered in turn."""
     results = [part if isinstance(part, Result) else load(part) for part in parts]
@@ -109,6 +129,8 @@ def merge(parts: Iterable[Result | str | os.PathLike[str]]) -> Result:
         merged=True,
         partial=any(result.partial for result in results),
     )
+    if ranked:
+        _add_histories(merged, results)
     if merged.communication and ranked:
         merged.straggler = add_waiting(merged.communication, members)
     merged.statistics = statistics(members, merged.groups)

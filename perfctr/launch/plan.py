@@ -1,6 +1,7 @@
 """Checks a request against this machine, and decides what each run of the program records."""
 
 import os
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
@@ -169,6 +170,7 @@ class Plan:
             present=self.present,
             pauses=request.pauses,
             comm=request.comm,
+            unix_offset=time.time() - time.monotonic(),
             selection=request.selection,
             variables={name: os.environ[name] for name in ranks.VARIABLES if name in os.environ},
             stretches=STRETCHES_OF_A_TRACE if request.for_a_trace else stretches,

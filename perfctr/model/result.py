@@ -134,6 +134,8 @@ class Activity:
     ends: list[Integer]
     calls: list[Integer]
     busy: list[Integer]
+    on_host: bool = field(default=False, metadata=OPTIONAL)  # it took next to no GPU time
+    rank: Integer | None = field(default=None, metadata=OPTIONAL)  # in a merged result
 
     def check(self) -> None:
         if len({len(self.starts), len(self.ends), len(self.calls), len(self.busy)}) > 1:
@@ -147,6 +149,12 @@ class PowerCurve:
     gpu: Integer
     seconds: list[Number]
     watts: list[Number]
+    rank: Integer | None = field(default=None, metadata=OPTIONAL)  # in a merged result
+
+    @property
+    def start(self) -> float:
+        """Of the first period, which is as long as the second. A rank need not begin at 0."""
+        return max(2 * self.seconds[0] - self.seconds[1], 0) if len(self.seconds) > 1 else 0
 
     def check(self) -> None:
         if len(self.seconds) != len(self.watts):
@@ -199,6 +207,7 @@ class Result:
     partial: bool = field(default=False, metadata=OPTIONAL)  # the run or its record ended early
     activity: list[Activity] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     power: list[PowerCurve] = field(default_factory=list, metadata=OPTIONAL, repr=False)
+    origin: Number | None = field(default=None, metadata=OPTIONAL)  # their time 0, as Unix time
     communication: list[Communication] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     straggler: Straggler | None = field(default=None, metadata=OPTIONAL)
 

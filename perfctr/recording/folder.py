@@ -98,6 +98,7 @@ class Manifest:
     launcher: str = ""  # its `process_identity`
     timeline: Timeline | None = None
     comm: bool = False
+    unix_offset: float | None = None  # the Unix time less the monotonic clock's
     format: int = FORMAT
 
     def is_under_way(self) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from perfctr.model.communication import FunctionTotal
+from perfctr.model.communication import FunctionTotal, Straggler
 from perfctr.model.result import Result
 from perfctr.report.grid import grid
 from perfctr.report.text import printable, rounded
@@ -10,7 +10,8 @@ from perfctr.report.text import printable, rounded
 MOST_PAIRS, MOST_IN_A_MATRIX = 10, 8
 
 
-def _functions(result: Result) -> str:
+def function_table(result: Result) -> list[list[str]]:
+    """With its heading, unless it is empty."""
     by_name: dict[str, list[FunctionTotal]] = defaultdict(list)
     for total in (total for rank in result.communication for total in rank.functions):
         by_name[total.name].append(total)
@@ -27,10 +28,12 @@ def _functions(result: Result) -> str:
                 "yes" if all(total.modelled for total in own) else "timed only",
             ]
         )
-    return grid(["Function", "Calls", "Time, sum", "Time, max", "Sent, sum", "Modelled"], *rows)
+    heading = ["Function", "Calls", "Time, sum", "Time, max", "Sent, sum", "Modelled"]
+    return [heading] * bool(rows) + rows
 
 
-def _pairs(result: Result) -> list[str]:
+def pair_table(result: Result, most: int) -> tuple[str, list[list[str]]] | None:
+    """Its title, and its heading and rows."""
     sent = {
         (rank.rank, peer): size
         for rank in result.communication
@@ -38,28 +41,31 @@ def _pairs(result: Result) -> list[str]:
     }
     senders, receivers = (sorted({pair[side] for pair in sent}) for side in (0, 1))
     if not sent:
-        return []
+        return None
     if max(len(senders), len(receivers)) <= MOST_IN_A_MATRIX:
         rows = [
             [f"rank {a}", *(rounded(sent[a, b], "B") if (a, b) in sent else "" for b in receivers)]
             for a in senders
         ]
-        return ["Point-to-point bytes", grid(["From", *(f"to {b}" for b in receivers)], *rows)]
-    largest = sorted(sent, key=lambda pair: -sent[pair])[:MOST_PAIRS]
+        return "Point-to-point bytes", [["From", *(f"to {b}" for b in receivers)], *rows]
+    largest = sorted(sent, key=lambda pair: -sent[pair])[:most]
     rows = [[f"rank {a}", f"rank {b}", rounded(sent[a, b], "B")] for a, b in largest]
     title = f"Point-to-point bytes: the {len(rows)} largest of {len(sent)} pairs. A .json has all"
-    return [title, grid(["From", "To", "Sent"], *rows)]
+    return title, [["From", "To", "Sent"], *rows]
+
+
+def about(late: Straggler) -> str:
+    where = f" It loses most in region '{printable(late.region)}'." if late.region else ""
+    seconds = rounded(late.seconds, "s")
+    return f"The others wait for rank {late.rank}, {seconds} in the whole run.{where}"
 
 
 def render(result: Result) -> str:
-    if not result.communication:
+    if not (functions := function_table(result)):
         return ""
     count, library = len(result.communication), printable(result.communication[0].library)
     title = f"MPI calls of {count} rank{'s' * (count > 1)}, in the whole run"
-    lines = [title + f" ({library})" * bool(library), _functions(result), *_pairs(result)]
-    if late := result.straggler:
-        lines.append(
-            f"The others wait for rank {late.rank}, {rounded(late.seconds, 's')} in all."
-            + (f" It loses most in region '{printable(late.region)}'." if late.region else "")
-        )
-    return "\n".join(lines)
+    lines = [title + f" ({library})" * bool(library), grid(*functions)]
+    if pairs := pair_table(result, MOST_PAIRS):
+        lines += pairs[0], grid(*pairs[1])
+    return "\n".join([*lines, about(result.straggler)] if result.straggler else lines)

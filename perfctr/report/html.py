@@ -1,70 +1,36 @@
-"""One page that needs no network. The template escapes every name; page/ holds its parts."""
+"""One page that needs no network. Its scripts draw it from data; page/ holds the parts."""
 
 import base64
 import hashlib
+import json
 import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from perfctr.model.result import TIMES, Region, Result
-from perfctr.model.value import Value
-from perfctr.report import tables, tree, verdicts
-from perfctr.report.plots import canvas, roofline, spread, timeline
-from perfctr.report.text import amount, brief, interval, printable, quality, rounded
+from perfctr.model.result import Result
+from perfctr.report import communication, tables
+from perfctr.report.page import history, spreads
+from perfctr.report.page.regions import Regions
+from perfctr.report.text import printable
 
 PAGE = Path(__file__).with_name("page")
-MOST_ROWS, MOST_METRICS, MOST_SPREADS = 5000, 6, 200
-
-
-@dataclass
-class Cell:
-    """`order` is what it sorts by."""
-
-    text: str
-    order: float | None = None
-    doubt: str = ""
-    tip: str = ""
-
-
-def _cell(value: Value | None) -> Cell:
-    if value is None:
-        return Cell("")
-    text = "n/a" if value.value is None else rounded(value.value, value.unit)
-    if value.unit == "%" and 0 < (value.value or 0) < 0.01:
-        return Cell("<0.01 %", value.value, tip=value.reason or "")
-    doubt = interval(value).strip() or "est." if value.quality == "estimated" else ""
-    return Cell(text, value.value, doubt, value.reason or "")
-
-
-def _details(regions: list[Region]) -> dict[str, Any]:
-    """Every value, for the script to show on request. A text that repeats is stored once."""
-    texts: dict[str, int] = {}
-
-    def lines(region: Region) -> Iterator[list[int]]:
-        for values, labelled in ((region.metrics, True), (region.events, False)):
-            for key, v in values.items():
-                label = v.label if labelled and v.label else key
-                cells = (label, key if labelled else "", amount(v), quality(v), v.reason or "")
-                yield [texts.setdefault(printable(text), len(texts)) for text in cells]
-
-    rows = [list(lines(region)) for region in regions]
-    return {"rows": rows, "texts": list(texts)}
+SCRIPTS = "text state table regions details ranks roofline lanes timeline main"
+MOST_PAIRS = 1000
 
 
 def _facts(result: Result) -> dict[str, str]:
-    names = [gpu.name for gpu in result.gpus]
+    names, hosts = [gpu.name for gpu in result.gpus], result.host.split(", ")
     facts = {
         "GPU": ", ".join(
             f"{names.count(n)} x {n}".removeprefix("1 x ") for n in dict.fromkeys(names)
         ),
         "Ranks": str(len(result.ranks) or ""),
         "Groups": ", ".join(group.name for group in result.groups) + " (--replay)" * result.replay,
-        "Host": result.host[:200],
+        "Counting": ", ".join(dict.fromkeys(filter(None, (gpu.counting for gpu in result.gpus)))),
+        "Host": ", ".join(hosts[:4]) + f" and {len(hosts) - 4} more" * (len(hosts) > 4),
         "Started": result.started,
         "Exit status": "" if result.exit_status is None else str(result.exit_status),
         "Versions": ", ".join(f"{name} {version}" for name, version in result.versions.items()),
@@ -72,42 +38,17 @@ def _facts(result: Result) -> dict[str, str]:
     return {label: text for label, text in facts.items() if text}
 
 
-def _figures(
-    result: Result, nodes: list[tree.Node], over: list[spread.TimeSpread]
-) -> dict[str, Any]:
-    figures: dict[str, Any] = {}
-    if plot := roofline.Roofline(result):
-        rows = {(node.region.name, node.region.gpu): row for row, node in enumerate(nodes)}
-        links, tips = {}, {}
-        for number, point in enumerate(plot.points):
-            region = point.region
-            row = rows.get((region.name, region.gpu), rows.get((region.name, None)))
-            links[id(region)] = link = f"#point{number}" if row is None else f"#row{row}"
-            rate, intensity = brief(region["flop_rate"]), brief(region["arithmetic_intensity"])
-            tips[link] = f"{printable(region.name)}: {rate} at {intensity}"
-        with canvas.drawing(roofline.HEIGHT) as figure:
-            plot.draw(figure, links)
-            figures["roofline"] = plot, Markup(canvas.inline(figure, "Roofline", tips))
-    if history := timeline.Timeline(result):
-        with canvas.drawing(history.height) as figure:
-            history.draw(figure)
-            figures["timeline"] = history, Markup(canvas.inline(figure, "Timeline"))
-    if over:
-        with canvas.drawing(spread.height(over)) as figure:
-            spread.draw(figure, over)
-            figures["spread"] = Markup(canvas.inline(figure, "Spread of times"))
-    return figures
+def _script() -> str:
+    licence = (PAGE / "d3" / "LICENSE").read_text()
+    own = ((PAGE / "scripts" / f"{name}.js").read_text() for name in SCRIPTS.split())
+    return "".join([f"/* {licence} */", (PAGE / "d3" / "d3.min.js").read_text(), *own])
 
 
 def render(result: Result) -> str:
-    every = tree.nodes(result)
-    nodes, over = tree.longest(every, MOST_ROWS), spread.of_times(result)
-    found = result.verdicts()
-    judged = {id(verdict.region): verdict for verdict in found}
-    columns = {**TIMES, **dict(list(tree.headline(result).items())[:MOST_METRICS])}
-    columns = {k: label for k, label in columns.items() if any(_has(n.region, k) for n in nodes)}
-    row_of = {node: row for row, node in enumerate(nodes)}
-    script = (PAGE / "report.js").read_text()
+    regions, script = Regions(result), _script()
+    data = regions.data()
+    data["history"] = history.data(result, regions.numbers)
+    data["spreads"] = list(spreads.data(result, regions.numbers))
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(PAGE),
         autoescape=True,
@@ -116,33 +57,22 @@ def render(result: Result) -> str:
         lstrip_blocks=True,
         finalize=lambda item: printable(item) if type(item) is str else item,
     )
-    environment.filters |= {"cell": _cell, "rounded": rounded}
-    environment.filters |= {"sentence": verdicts.sentence, "gain": verdicts.gain}
+    environment.policies["json.dumps_function"] = partial(json.dumps, separators=(",", ":"))
+    environment.policies["json.dumps_kwargs"] = {}
+    late = result.straggler
     return environment.get_template("report.html").render(
         command=shlex.join(result.command),
         facts=_facts(result),
         warnings=[tables.PARTIAL] * result.partial + [" ".join(w.split()) for w in result.warnings],
-        ranked=verdicts.by_gain(found, every)[: verdicts.MOST_LINES],
-        figures=_figures(result, nodes, over),
-        columns=columns,
-        rows=[
-            (node, row_of.get(node.parent or node), judged.get(id(node.region))) for node in nodes
-        ],
-        counted=any(region.launches for region in result.regions),
-        has_verdicts=bool(judged),
-        several_gpus=len({region.gpu for region in result.regions} - {None}) > 1,
-        left_out=len(every) - len(nodes),
-        spreads=over[:MOST_SPREADS],
-        member="rank" if result.per_rank else "GPU",
-        details=_details([node.region for node in nodes]),
+        functions=communication.function_table(result),
+        pairs=communication.pair_table(result, MOST_PAIRS),
+        straggler=late and communication.about(late),
+        straggler_link=late and {"rank": late.rank, "name": regions.numbers.get(late.region or "")},
+        data=data,
         style=Markup((PAGE / "report.css").read_text()),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-
-
-def _has(region: Region, key: str) -> bool:
-    return key in region and region[key].value is not None
 
 
 def embedded(result: Result) -> str:

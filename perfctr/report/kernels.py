@@ -4,7 +4,8 @@ import textwrap
 
 from perfctr.model.result import TIMES, GroupInfo, Region
 from perfctr.report.grid import Notes, grid
-from perfctr.report.text import printable, shortened
+from perfctr.report.names import told_apart
+from perfctr.report.text import printable
 
 MOST_KERNELS = 20
 WIDTH, LONG_NAME, SHORT_NAME = 120, 64, 26
@@ -38,17 +39,18 @@ def render(kernels: list[Region], groups: list[GroupInfo]) -> str:
     region = printable(kernels[0].kernel_of or "")
     title = f"Kernels of {region}{'' if kernels[0].gpu is None else f' on GPU {kernels[0].gpu}'}"
 
-    def name(number: int, kernel: Region, width: int) -> str:
-        return f"{number} {shortened(kernel.name.removeprefix(f'{kernel.kernel_of}/'), width)}"
+    def names(width: int) -> list[str]:
+        own = [kernel.name.removeprefix(f"{kernel.kernel_of}/") for kernel in shown]
+        return [f"{number} {name}" for number, name in enumerate(told_apart(own, width), 1)]
 
     rows = [
         [
-            name(number, kernel, LONG_NAME),
+            name,
             str(kernel.calls),
             notes.cell(kernel, "gpu_time"),
             f"{_seconds(kernel) / busy:.1%}" if _seconds(kernel) else "",
         ]
-        for number, kernel in enumerate(shown, 1)
+        for name, kernel in zip(names(LONG_NAME), shown, strict=True)
     ]
     parts = [title, grid(["Kernel", "Calls", "GPU time", "Share"], *rows)]
     if rest := kernels[MOST_KERNELS:]:
@@ -56,7 +58,7 @@ def render(kernels: list[Region], groups: list[GroupInfo]) -> str:
         parts.append(
             f"{len(rest)} more have {share:.1%} of the time. -O and -o FILE.json list all."
         )
-    names = ["Kernel", *(name(n, kernel, SHORT_NAME) for n, kernel in enumerate(shown, 1))]
+    first = ["Kernel", *names(SHORT_NAME)]
     for group in groups:
         labels = {key: key for key in group.events}
         if keys := [key for key in group.metrics if key not in TIMES]:
@@ -66,5 +68,5 @@ def render(kernels: list[Region], groups: list[GroupInfo]) -> str:
             for key, label in labels.items()
         ]
         if columns:
-            parts += [f"{title}, group {printable(group.name)}", *_side_by_side(names, columns)]
+            parts += [f"{title}, group {printable(group.name)}", *_side_by_side(first, columns)]
     return "\n".join([*parts, *notes.lines()])

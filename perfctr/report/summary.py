@@ -5,10 +5,11 @@ import textwrap
 from perfctr.model.result import TIMES, Result
 from perfctr.report import tree
 from perfctr.report.grid import Notes, grid
-from perfctr.report.text import printable, shortened
+from perfctr.report.names import told_apart
+from perfctr.report.text import printable
 
 MANY_REGIONS = 6
-MOST_ROWS, MOST_METRICS, NAME_WIDTH = 40, 6, 40
+MOST_ROWS, MOST_METRICS, NAME_WIDTH = 40, 6, 36
 
 
 def is_needed(result: Result) -> bool:
@@ -28,18 +29,15 @@ def render(result: Result) -> str:
     metrics = list(tree.headline(result).items())[:MOST_METRICS]
     columns = {**times, **{k: v for k, v in metrics if on_gpu or not k.startswith("gpu_time")}}
 
-    def name(node: tree.Node) -> str:
-        indent = ". " * min(node.depth, 8)
-        return indent + shortened(node.label, NAME_WIDTH - len(indent))
-
+    names = told_apart([node.label for node in shown], NAME_WIDTH)
     rows = [
         [
-            name(node),
+            ". " * min(node.depth, 8) + name,
             *["" if node.region.gpu is None else str(node.region.gpu)] * (len(gpus) > 1),
             str(node.region.calls),
             *(notes.cell(node.region, key) for key in columns),
         ]
-        for node in shown
+        for node, name in zip(shown, names, strict=True)
     ]
     labels = (textwrap.fill(printable(c), 14, break_long_words=False) for c in columns.values())
     rest = len(nodes) - len(shown)

@@ -5,6 +5,7 @@ import re
 
 from perfctr.model.value import Value
 
+GAP = "..."
 PREFIXES = {-3: "n", -2: "u", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P", 6: "E"}
 RATES = {"flop/s", "op/s", "B/s", "flop/J", "B/J", "Hz"}
 COUNTS = {"", "B", "flop", "op"}
@@ -19,11 +20,12 @@ def printable(text: str) -> str:
 
 
 def shortened(name: str, width: int) -> str:
-    """Printable, and no longer than `width`. Namespaces go first."""
+    """Printable, and no longer than `width`. Namespaces go first, and then the middle."""
     name = printable(name)
     if len(name) > width:
         name = re.sub(r"\b\w+::", "", name)
-    return name if len(name) <= width else f"{name[: width - 3]}..."
+    tail = (width - len(GAP)) // 2
+    return name if len(name) <= width else name[: width - len(GAP) - tail] + GAP + name[-tail:]
 
 
 def _prefixed(number: float, unit: str, lowest: int, highest: int, digits: int = 5) -> str:

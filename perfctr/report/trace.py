@@ -10,11 +10,19 @@ from perfctr.report import tree
 from perfctr.report.text import printable
 
 Event = dict[str, Any]
-HOST, GAP_TRACKS = 1, 1_000_000
+HOST, GAP_TRACKS, PROCESSES_OF_A_RANK = 1, 1_000_000, 100
 
 
-def _process(gpu: int | None) -> int:
-    return HOST if gpu is None else HOST + 1 + gpu
+def _process(gpu: int | None, rank: int | None = None) -> int:
+    own = HOST if gpu is None else HOST + 1 + gpu
+    return own if rank is None else own + (rank + 1) * PROCESSES_OF_A_RANK
+
+
+def _process_name(process: int, result: Result) -> str:
+    rank, own = divmod(process, PROCESSES_OF_A_RANK)
+    gpu = own - HOST - 1
+    card = next((f": {each.name}" for each in result.gpus if each.index == gpu), "")
+    return f"Rank {rank - 1}, " * bool(rank) + ("Host" if own == HOST else f"GPU {gpu}{card}")
 
 
 def _naming(what: str, process: int, thread: int, name: str) -> Event:
@@ -22,8 +30,8 @@ def _naming(what: str, process: int, thread: int, name: str) -> Event:
     return {"ph": "M", "name": f"{what}_name", "pid": process, "tid": thread, "args": arguments}
 
 
-def _counter(gpu: int, seconds: float, name: str, number: float) -> Event:
-    at = {"pid": _process(gpu), "ts": round(max(seconds, 0) * 1e6, 3)}
+def _counter(process: int, seconds: float, name: str, number: float) -> Event:
+    at = {"pid": process, "ts": round(max(seconds, 0) * 1e6, 3)}
     return {"ph": "C", "name": printable(name), **at, "args": {"value": number}}
 
 
@@ -32,7 +40,8 @@ def _calls(result: Result) -> Iterator[Event]:
     places = {(n.region.name, n.region.gpu): i for i, n in enumerate(tree.nodes(result))}
     ordered = sorted(result.activity, key=lambda own: places.get((own.region, own.gpu), 0))
     for track, own in enumerate(ordered, 100):
-        name, at = printable(own.region), {"pid": _process(own.gpu), "tid": track}
+        process = _process(None if own.on_host else own.gpu, own.rank)
+        name, at = printable(own.region), {"pid": process, "tid": track}
         yield _naming("thread", at["pid"], track, own.region)
         for start, end, calls, busy in zip(own.starts, own.ends, own.calls, own.busy, strict=True):
             times = {"ts": max(start, 0) / 1e3, "dur": max(end - start, 0) / 1e3}
@@ -43,16 +52,16 @@ def _calls(result: Result) -> Iterator[Event]:
 def _counters(result: Result) -> Iterator[Event]:
     """A counter's value holds from its event on, so each goes at the start of its period."""
     for curve in result.power:
-        starts = [0, *curve.seconds]
+        starts = [curve.start, *curve.seconds]
         for start, watts in zip(starts, curve.watts, strict=False):
-            yield _counter(curve.gpu, start, "Power (W)", watts)
+            yield _counter(_process(curve.gpu, curve.rank), start, "Power (W)", watts)
     begun = set()
     for row in result.timeline:
         for key, value in row.metrics.items():
             name = (value.label or key) + f" ({value.unit})" * bool(value.unit)
             if value.value is not None:
                 begun.add((row.gpu, key))
-                yield _counter(row.gpu, row.start, name, value.value)
+                yield _counter(_process(row.gpu), row.start, name, value.value)
             elif (row.gpu, key) in begun:  # the counter would seem to keep its last value
                 track = GAP_TRACKS + list(row.metrics).index(key)
                 at = {"pid": _process(row.gpu), "tid": track, "ts": row.start * 1e6}
@@ -65,10 +74,9 @@ def render(result: Result) -> str:
     if not events:
         raise UsageError(
             "this result has no times of calls and no timeline to make a trace of. "
-            "Merged results have none: use one rank's."
+            "Use the result of one run, or those of one job's ranks."
         )
-    names = {_process(gpu.index): f"GPU {gpu.index}: {gpu.name}" for gpu in result.gpus}
     used = sorted({event["pid"] for event in events})
-    headings = [_naming("process", pid, pid, names.get(pid, "Host")) for pid in used]
+    headings = [_naming("process", pid, pid, _process_name(pid, result)) for pid in used]
     lines = ",\n".join(map(json.dumps, [*headings, *events]))
     return f'{{"displayTimeUnit": "ns", "traceEvents": [\n{lines}\n]}}\n'

@@ -1,15 +1,19 @@
 """The HTML report in a headless browser."""
 
 import copy
+import json
 import random
 import shutil
 from dataclasses import replace
 
 import pytest
+from pytest import approx
 from support import TESTS
 
 import perfctr
+from perfctr.analysis.build import build_result
 from perfctr.model.result import Result
+from perfctr.recording.folder import RunFolder
 from perfctr.report import files
 
 HOSTILE = '</script></title><img src=x onerror="document.title=1">$\\frac{$ {{7*7}} \x1b[31m\ud800'
@@ -31,7 +35,7 @@ def a_thousand_regions():
     result, chance = recorded(), random.Random(0)
     leaves, regions = [r for r in result if r.name not in ("streaming", "irregular")], []
     for outer in range(40):
-        regions.append(replace(result["streaming"], name=f"layer {outer}"))
+        regions.append(scaled(result["streaming"], {"gpu_time": 20}, name=f"layer {outer}"))
         for inner in range(24):
             slower = chance.lognormvariate(0, 0.6) + 1
             factors = {
@@ -46,8 +50,8 @@ def a_thousand_regions():
     return replace(result, regions=regions)
 
 
-def ranks(count):
-    result, chance = recorded(), random.Random(0)
+def ranks(count, result=None):
+    result, chance = result or recorded(), random.Random(0)
 
     def own(rank):
         regions = [scaled(r, {"gpu_time": chance.uniform(1, 1.1) + (rank == 3)}) for r in result]
@@ -75,15 +79,16 @@ def show(browser, tmp_path):
         [],
     )
 
-    def open_page(result, scheme="light"):
+    def open_page(result, scheme="light", address="", width=1280):
         path = tmp_path / "report.html"
         path.write_text(result) if isinstance(result, str) else files.write(result, path)
         page = context.new_page()
         page.on("console", lambda message: troubles.append(message.text))
         page.on("pageerror", troubles.append)
-        page.on("request", lambda r: r.url == path.as_uri() or troubles.append(r.url))
+        page.on("request", lambda r: r.url.startswith(path.as_uri()) or troubles.append(r.url))
         page.emulate_media(color_scheme=scheme)
-        page.goto(path.as_uri())
+        page.set_viewport_size({"width": width, "height": 900})
+        page.goto(path.as_uri() + address)
         return page
 
     yield open_page
@@ -91,8 +96,45 @@ def show(browser, tmp_path):
     assert not troubles
 
 
-def names(page):
-    return page.locator("#tree tbody tr:not([hidden]) .name").all_text_contents()
+def copies(name, count, result=None):
+    """Of one region, at rates and intensities that differ by little."""
+    result, chance = result or recorded(), random.Random(1)
+    factors = [
+        {key: chance.uniform(0.9, 1) for key in ("flop_rate", "arithmetic_intensity", "gpu_time")}
+        for _ in range(count)
+    ]
+    own = result["stencil"]
+    regions = [scaled(own, f, name=name.format(n), parent=None) for n, f in enumerate(factors)]
+    return replace(result, regions=regions, activity=[])
+
+
+def names(page, section="#regions"):
+    return page.locator(f"{section} tbody .name a").all_text_contents()
+
+
+def names_on_all_pages(page, section, pages):
+    seen = names(page, section)
+    for _ in range(pages - 1):
+        page.click(f"{section} .pager >> text=Next")
+        seen += names(page, section)
+    return set(seen)
+
+
+def line(page, name, section="#regions"):
+    return page.locator(f"{section} tbody tr", has=page.get_by_role("link", name=name, exact=True))
+
+
+def choose(page, name):
+    line(page, name).get_by_role("link").click()
+
+
+def chosen(page):
+    return page.text_content("#details h2")
+
+
+def click_mark(page, name):
+    place = f"roofline.marks.find((mark) => data.names[mark.row.name] === {json.dumps(name)})"
+    page.click("#roofline svg", position=page.evaluate(f"(({{x, y}}) => ({{x, y}}))({place})"))
 
 
 def test_the_page_has_the_run_the_verdicts_and_the_plots(show):
@@ -102,36 +144,65 @@ def test_the_page_has_the_run_the_verdicts_and_the_plots(show):
     assert "bound by launches" in page.inner_text("#verdicts")
     assert "DRAM 3.35 TB/s" in page.text_content("#roofline svg")
     assert all(word in page.text_content("#timeline svg") for word in ("Power", "stencil"))
-    assert "±" in page.inner_text("#row1")
+    assert "±" in line(page, "triad").inner_text()
 
 
 def test_sorting_keeps_the_tree_and_folding_and_filtering_hide_rows(show):
     page = show(recorded())
-    page.click("#tree thead >> text=GPU time")
-    assert names(page)[:7] == [
-        "streaming",
-        "triad",
-        "stencil",
-        "transpose",
-        "reduction",
-        "irregular",
-        "gather",
-    ]
-    page.click("#tree thead >> text=GPU time")
+    page.click("#regions thead >> text=GPU time")
+    streaming = ["streaming", "triad", "stencil", "transpose", "reduction"]
+    assert names(page)[:7] == [*streaming, "irregular", "gather"]
+    page.click("#regions thead >> text=GPU time")
     assert names(page)[:2] == ["tiny_kernels", "polynomial"]
-    page.click("#row0 .fold")
+    line(page, "streaming").locator(".fold").click()
     assert names(page)[-1] == "streaming"
-    page.fill("#filter", "STEN")
+    page.fill("#filter", "STEN ")
     assert names(page) == ["streaming", "stencil"]
+    page.fill("#filter", "streaming")
+    assert sorted(names(page)) == sorted(streaming)
+    page.fill("#filter", "nothing such")
+    assert 'has "nothing such" in it' in page.inner_text("#regions .note")
 
 
-def test_a_name_or_a_mark_opens_all_of_a_region_s_values(show):
+def test_the_whole_ranking_has_the_table_s_order(show):
     page = show(recorded())
-    page.click("#row1 .name")
-    assert all(word in page.inner_text("#details") for word in ("dram_read_bytes", "estimated ±"))
+    page.click("#verdicts >> text=Show all 10")
+    page.click("#regions thead >> text=Could gain")
+    assert page.locator("#verdicts li a").all_text_contents() == names(page)[:10]
+
+
+def test_a_choice_shows_everywhere_and_the_address_remembers_it(show):
+    page = show(recorded())
+    ways = {
+        "gather": lambda: page.click("#verdicts >> text=gather"),
+        "triad": lambda: choose(page, "triad"),
+        "polynomial": lambda: click_mark(page, "polynomial"),
+        "spmv": lambda: page.click("#timeline svg >> text=spmv"),
+    }
+    for name, way in ways.items():
+        way()
+        for part in ("#details h2", "#verdicts .chosen a", "#regions .chosen a"):
+            assert page.text_content(part) == name
+        assert page.text_content("#timeline text.chosen") == name
+        assert page.url.endswith(f"#region={name}")
+    page.fill("#filter", "irreg")
+    page.reload()
+    assert (chosen(page), page.input_value("#filter")) == ("spmv", "irreg")
+    assert page.text_content("#roofline text.chosen") == "spmv"
+    assert page.locator("#roofline .mark:not(.dim)").count() == 1
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_details_begin_with_the_verdict_and_stay_open(show, width):
+    page = show(recorded(), width=width)
+    line(page, "triad").get_by_role("link").dblclick()
+    text = page.inner_text("#details")
+    order = ["Bound by memory", "Calls", "Flop rate", "FLOPS_DP", "dram_read_bytes", "Counters"]
+    assert sorted(order, key=text.index) == order
+    page.drag_and_drop("#details h2", "#filter")
+    assert chosen(page) == "triad"
     page.click("#details >> text=Close")
-    page.locator("#roofline a", has_text="polynomial").click()
-    assert page.inner_text("#details h2") == "polynomial"
+    assert not page.locator("#details h2").count()
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
@@ -153,19 +224,153 @@ def test_text_stands_out_from_the_page_in_both_themes(show, scheme):
         assert abs(brightness(selector, style) - paper) > 0.5
 
 
+def test_a_narrow_window_keeps_names_in_view(show):
+    page = show(recorded(), width=390)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    name = line(page, "tiled_product").get_by_role("link")
+    before = name.bounding_box()
+    page.evaluate("find('#regions .scroll').scrollLeft = 400")
+    assert name.bounding_box() == before
+    assert before["height"] < 24
+
+
+def test_the_keyboard_reaches_everything_in_few_stops(show):
+    page, stops = show(recorded(), address="#region=triad", width=390), []
+    seen = """() => {
+        const own = document.activeElement, box = own.getBoundingClientRect();
+        const top = document.elementFromPoint(box.x + box.width / 2, box.y + Math.min(box.height / 2, 30));
+        return [own.closest("section, nav, aside")?.id, own.tagName, own.contains(top), own.textContent];
+    }"""  # noqa: E501
+    while not stops or stops[-1][0] != "details":
+        page.keyboard.press("Tab")
+        stops.append(page.evaluate(seen))
+    assert [stop for stop in stops if not stop[2]] == []
+    assert [part for part, tag, *_ in stops if tag == "svg"] == ["roofline", "timeline"]
+    assert sum(stop[:2] == ["regions", "A"] for stop in stops) == 1
+    page.press("#regions .chosen a", "ArrowDown")
+    assert chosen(page) == "stencil"
+    page.press("#timeline > svg", "ArrowDown")
+    assert chosen(page) == "reduction"
+    page.keyboard.press("Escape")
+    assert not page.locator("#details").is_visible()
+
+
+def test_every_one_of_48_close_marks_can_be_found_and_chosen(show):
+    page = show(copies("solver {}", 48))
+    choose(page, "solver 31")
+    assert page.text_content("#roofline text.chosen") == "solver 31"
+    # Clicks in the middle of each mark, and again while the readout says that others lie there.
+    reached = page.evaluate("""() => roofline.marks.map(({ row, x, y }) => {
+        const svg = find("#roofline svg"), box = svg.getBoundingClientRect();
+        const at = { clientX: Math.round(box.x + x), clientY: Math.round(box.y + y) };
+        return roofline.marks.some(() => svg.dispatchEvent(new MouseEvent("click", at)) && chosenRow() === row);
+    })""")  # noqa: E501
+    assert reached == [True] * 48
+    assert "click again" in page.inner_text("#roofline .readout")
+
+
 def test_a_thousand_regions(show):
-    page = show(a_thousand_regions())
-    assert len(names(page)) == 1000
-    page.click("#tree thead >> text=Could gain")
+    text = files.render(a_thousand_regions(), ".html")
+    assert len(text.encode()) < 5e6
+    page = show(text)
+    assert len(names_on_all_pages(page, "#regions", 10)) == 1000
+    assert "Rows 901 to 1000 of 1000" in page.inner_text("#regions .pager")
+    page.click("#verdicts li a >> nth=0")
+    assert page.text_content("#regions .chosen a") == chosen(page)
     page.fill("#filter", "layer 39")
-    assert names(page) == ["layer 39"]
+    assert len(names(page)) == 25
     assert page.evaluate("document.body.scrollHeight") < 3000
 
 
-def test_ranks_get_a_spread(show):
+def test_merged_values_say_what_they_are_and_a_rank_can_be_viewed_alone(show):
     page = show(ranks(8))
-    assert set(page.locator("#spread tbody td:last-child").all_text_contents()) == {"3"}
-    assert "of rank 0" in page.inner_text("#roofline h2")
+    assert set(page.locator("#spread tbody td:nth-child(2)").all_text_contents()) == {"3"}
+    click_mark(page, "polynomial")
+    assert "32.8 Tflop/s at 123 flop/B, as a mean" in page.inner_text("#roofline .readout")
+    assert "Flop rate, sum over the ranks\n262.2 Tflop/s" in page.inner_text("#details dl")
+    power = page.locator("#details tr[title=mean_power] td").all_text_contents()
+    assert power == ["5200 W", "650 W", "650 W", "650 W"]
+    assert page.locator("#details tr[title=peak_power] td").all_text_contents()[:2] == ["", "653 W"]
+    page.select_option("#rank", "Rank 5")
+    assert "Flop rate\n32.77 Tflop/s" in page.inner_text("#details dl")
+    assert page.url.endswith("#region=polynomial&rank=5")
+
+
+def test_240_regions_whose_names_differ_at_the_end_are_told_apart(show):
+    name = "model.decoder.layers.self_attention.query_key_value.projection.forward.block_{}"
+    page = show(ranks(2, copies(name, 240)))
+    assert [len(names_on_all_pages(page, part, 3)) for part in ("#regions", "#spread")] == [240] * 2
+    assert len(set(page.evaluate("data.shortNames"))) == 240
+    page.click("#spread thead >> text=Region")
+    assert [text.rpartition("_")[2] for text in names(page, "#spread")[:11]] == [
+        str(n) for n in range(11)
+    ]
+    page.fill("#filter", "block_23")
+    assert len(names(page, "#spread")) == 11
+
+
+def test_a_rank_that_is_slow_on_the_host(show, fake):
+    script = fake.script("""
+        gpu.use()
+        for step in range(4):
+            with region("solve"): gpu.launch(0.05, watts=400)
+            with region("prefetch"): time.sleep(0.08 if os.environ["RANK"] == "3" else 0.01)
+            if step == 2:
+                with region("write_log"): time.sleep(0.015)
+            gpu.sync()
+    """)
+    for rank in range(4):
+        run = fake.run("-g", "ENERGY", "-m", "-o", "r.%r.json", *script, RANK=rank, WORLD_SIZE=4)
+        assert run.status == 0, run.stderr
+    job = perfctr.merge(sorted(fake.folder.glob("r.*.json")))
+    page = show(job)
+    slowest, _, clock = line(page, "prefetch", "#spread").locator("td").all_text_contents()[:3]
+    assert (slowest, clock) == ("3", "Wall time")
+    page.click("#timeline svg >> text=write_log")
+    starts = []
+    for rank in range(4):  # they ran in turn, and the job has one clock
+        page.click("#timeline >> text=Next call")
+        assert f"write_log on rank {rank}" in page.inner_text("#timeline .readout")
+        starts.append(page.evaluate("timeline.call.track.starts[0]"))
+    assert starts[3] > starts[0] + 0.6
+    line(page, "prefetch", "#spread").get_by_role("link", name="3").click()
+    assert page.url.endswith("#region=prefetch&rank=3")
+    events = json.loads(files.render(job, ".trace"))["traceEvents"]
+    logs = [event for event in events if event["name"] == "write_log"]
+    assert [event["ts"] / 1e6 for event in logs] == approx(starts, abs=1e-3)
+    assert all(event["dur"] >= 15_000 for event in logs)
+    last = [e["ts"] / 1e6 for e in events if e["ph"] == "C" and e["pid"] >= logs[3]["pid"]]
+    assert last[0] > starts[2]
+
+
+def test_one_short_call_in_two_minutes(show):
+    """It ran on the fake GPU, for 40 ms at 650 W after 772 steps of 90 ms."""
+    result = perfctr.load(TESTS / "data/fake-short-region.json")
+    for n in range(20):
+        result.regions.append(replace(result["forward"], name=f"longer {n}"))
+        result.activity.append(replace(result.activity[0], region=f"longer {n}"))
+    page = show(result)
+    assert "7 shorter regions not drawn" in page.inner_text("#timeline .note")
+    choose(page, "checkpoint")
+    assert "Mean power\n651.6 W" in page.inner_text("#details dl")
+    page.click("#details >> text=Find its calls")
+    readout = page.inner_text("#timeline .readout")
+    assert "checkpoint: a call of 40 ms, from 69.5" in readout
+    assert "to 632 W (means over 20 ms)" in readout
+    start, end = page.evaluate("timeline.x.domain()")
+    assert end - start == approx(0.2, rel=0.01)
+    page.keyboard.press("ArrowRight")
+    assert page.evaluate("timeline.x.domain()[0]") > start
+    page.click("#timeline >> text=Show all >> nth=0")
+    assert page.evaluate("timeline.x.domain()") == approx([0, 117.2], abs=0.5)
+
+
+def test_a_training_run_from_an_h100(show):
+    result = build_result(RunFolder.open(TESTS / "data/h100-runs/training")).result
+    page = show(result, address="#region=backward")
+    assert f"Calls\n{result['backward'].calls}" in page.inner_text("#details dl")
+    page.click("#details >> text=Find its calls")
+    assert page.inner_text("#timeline .readout").startswith("backward: a call of")
 
 
 def test_a_timeline_shows_counters_and_marked_regions(show, fake):
@@ -181,8 +386,13 @@ def test_a_timeline_shows_counters_and_marked_regions(show, fake):
         r for r in result.timeline if heavy.starts[0] < (r.start + r.end) / 2e-9 < heavy.ends[0]
     ]
     assert sum(row["dram_read_bytes"].value for row in rows) == pytest.approx(4e9, rel=0.15)
-    text = show(result).text_content("#timeline svg")
+    page = show(result)
+    text = page.text_content("#timeline svg")
     assert all(word in text for word in ("heavy", "light", "DRAM bandwidth", "Mean power"))
+    middle = (heavy.starts[0] + heavy.ends[0]) / 2e9
+    page.hover("#timeline > svg", position={"x": page.evaluate(f"timeline.x({middle})"), "y": 8})
+    readout = page.inner_text("#timeline .readout")
+    assert readout.startswith("heavy: a call of 200 ms") and "DRAM bandwidth 20 GB/s" in readout
 
 
 def test_names_stay_text_everywhere(show):
@@ -192,11 +402,12 @@ def test_names_stay_text_everywhere(show):
     result.activity[2].region = HOSTILE
     result.command, result.warnings = [HOSTILE], [HOSTILE]
     page = show(result)
-    page.click("#row2 .name")
-    assert page.inner_text("#details h2").startswith('</script></title><img src=x onerror="doc')
-    assert "{{7*7}} \\x1b[31m\\ud800" in page.inner_text("#details h2")
+    page.click("#regions tbody tr:nth-child(3) a")
+    page.reload()
+    assert chosen(page).startswith('</script></title><img src=x onerror="doc')
+    assert "{{7*7}} \\x1b[31m\\ud800" in chosen(page)
     assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
-    assert "</script></title><img" in page.text_content("#roofline svg")
+    assert "</script>" in page.text_content("#roofline svg")
 
 
 def test_a_result_with_nothing_in_it(show):
@@ -205,7 +416,7 @@ def test_a_result_with_nothing_in_it(show):
 
 def test_the_notebook_view_works_inside_its_frame(show):
     frame = show(recorded()._repr_html_()).frame_locator("iframe")
-    frame.locator("#row1 .name").click()
+    frame.locator("#regions a", has_text="triad").click()
     assert frame.locator("#details h2").inner_text() == "triad"
     frame.locator("#details >> text=Close").click()
-    assert not frame.locator("#details").is_visible()
+    assert not frame.locator("#details h2").count()

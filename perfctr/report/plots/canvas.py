@@ -1,12 +1,10 @@
-"""The look that all figures share, and their forms as a file and inside a page."""
+"""The look of a figure, and its form as a file."""
 
 import contextlib
 import io
-import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
-from xml.etree import ElementTree
 
 import matplotlib.style
 from matplotlib.figure import Figure
@@ -14,15 +12,10 @@ from matplotlib.ticker import FuncFormatter
 
 from perfctr.report.text import rounded
 
-# Inside a page, these follow its light or dark theme.
-THEME = {"ink": "#1f2328", "muted": "#59636e", "rule": "#d8dee4", "paper": "#fffffe"}
-INK, MUTED, RULE, PAPER = THEME.values()
-# These show on both.
-BLUE, ORANGE, GREEN, PINK, PURPLE = "#3b82d6", "#e07b1a", "#2a9d6f", "#d6568f", "#8a6fdf"
-SERIES = (BLUE, ORANGE, GREEN, PINK, PURPLE, "#b59a12", "#22a5b8", "#d9534f")
+INK, MUTED, RULE, PAPER = "#1f2328", "#59636e", "#d8dee4", "#ffffff"
+BLUE, ORANGE, PINK, PURPLE = "#3b82d6", "#e07b1a", "#d6568f", "#8a6fdf"
 WIDTH = 11  # inches
 
-SVG, XLINK = "http://www.w3.org/2000/svg", "http://www.w3.org/1999/xlink"
 SETTINGS: dict[str, Any] = {
     "text.parse_math": False,  # a name with a $ in it stays text
     "svg.fonttype": "none",
@@ -59,20 +52,3 @@ def saved(figure: Figure, kind: str) -> bytes:
     absent = dict.fromkeys(("Creator", "Date", "Format", "Type") if kind == "svg" else ["Software"])
     figure.savefig(data, format=kind, dpi=150, metadata=absent)
     return data.getvalue()
-
-
-def inline(figure: Figure, description: str, tips: Mapping[str, str] | None = None) -> str:
-    """An <svg> element. `tips` gives the hover text of the marks with each link."""
-    ElementTree.register_namespace("", SVG)
-    ElementTree.register_namespace("xlink", XLINK)
-    root = ElementTree.fromstring(saved(figure, "svg"))
-    del root.attrib["width"], root.attrib["height"]
-    root.attrib |= {"role": "img", "aria-label": description}
-    variables = {colour: f"var(--{name})" for name, colour in THEME.items()}
-    for element in list(root.iter()):
-        if style := element.get("style"):
-            element.set("style", re.sub("|".join(variables), lambda m: variables[m[0]], style))
-        if tip := (tips or {}).get(element.get(f"{{{XLINK}}}href", "")):
-            element.attrib.pop("target", None)
-            ElementTree.SubElement(element, f"{{{SVG}}}title").text = tip
-    return ElementTree.tostring(root, encoding="unicode")

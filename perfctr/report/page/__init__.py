@@ -1,0 +1,1 @@
+"""The HTML report: its data, its template, its style and its scripts."""

@@ -1,0 +1,158 @@
+"""The page's regions, for the whole job and for each rank, with their values and verdicts."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from perfctr.analysis.ranks.statistics import PEAK
+from perfctr.insight.roofline.verdict import Verdict
+from perfctr.model.result import TIMES, Region, Result, Statistics
+from perfctr.model.value import Value
+from perfctr.report import tree, verdicts
+from perfctr.report.names import told_apart
+from perfctr.report.roofline import Roofline
+from perfctr.report.text import printable
+
+MOST_ROWS, MOST_COLUMNS = 5000, 6
+MOST_RANK_VALUES = 300_000  # 5 MB. Past that, a rank's view has only the table's values
+LONG_NAME, SHORT_NAME = 60, 22
+Data = dict[str, Any]
+
+
+def short(number: float | None) -> float | None:
+    """Six digits are more than the page shows."""
+    return float(f"{number:.6g}") if isinstance(number, float) else number
+
+
+class Regions:
+    """A value is a list: its number, its error, its reason in `texts`, and the share counted."""
+
+    def __init__(self, result: Result) -> None:
+        self._result, self._texts = result, {"": 0}
+        self.keys: dict[str, Data] = {}
+        self._summaries = {(s.name, s.kernel_of): s for s in result.statistics if result.per_rank}
+        self._groups = {k: g.name for g in reversed(result.groups) for k in (*g.metrics, *g.events)}
+        self._of_ranks: dict[int, list[Region]] = defaultdict(list)
+        for region in result.per_rank:
+            self._of_ranks[region.rank or 0].append(region)
+        headline = list(tree.headline(result))
+        known = {
+            k for r in result for k in (*TIMES, *headline) if k in r and r[k].value is not None
+        }
+        self._headline = [key for key in (*TIMES, *headline) if key in known]
+        count = sum(len(region.metrics) + len(region.events) for region in result.per_rank)
+        self._brief_ranks = count > MOST_RANK_VALUES
+        names = dict.fromkeys(region.name for region in (*result, *result.per_rank))
+        self.numbers = {name: number for number, name in enumerate(names)}
+
+    def _text(self, text: str | None) -> int:
+        return self._texts.setdefault(printable(" ".join((text or "").split())), len(self._texts))
+
+    def _key(self, key: str, value: Value, is_counter: bool) -> int:
+        if key not in self.keys:
+            self.keys[key] = {
+                "number": len(self.keys),
+                "key": printable(key),
+                "label": printable(key if is_counter else value.label or key),
+                "unit": printable(value.unit),
+                "group": "Counters" if is_counter else printable(self._groups.get(key, "Time")),
+            }
+        return int(self.keys[key]["number"])
+
+    def _value(self, value: Value) -> list[float | None]:
+        error = short(value.error or 0) if value.quality == "estimated" else None
+        fields = [short(value.value), error, self._text(value.reason), short(value.coverage)]
+        return fields[: 4 if value.coverage is not None else 3 if value.reason else 2]
+
+    def _values(self, region: Region, wanted: Iterable[str] | None) -> dict[int, Any]:
+        return {
+            self._key(key, value, values is region.events): self._value(value)
+            for values in (region.metrics, region.events)
+            for key, value in values.items()
+            if wanted is None or key in wanted
+        }
+
+    def _over_ranks(self, summary: Statistics) -> dict[int, list[float | None]]:
+        """Each value's sum, mean, least and most. It also notes which of those a merged one is."""
+        found = {}
+        for key, spread in (*summary.metrics.items(), *summary.events.items()):
+            if about := self.keys.get(key):
+                about["merged"] = "sum" if spread.sum else "max" if key == PEAK else "mean"
+                parts = spread.sum.value if spread.sum else None, spread.mean.value
+                found[about["number"]] = [*map(short, (*parts, spread.min.value, spread.max.value))]
+        return found
+
+    def _verdict(self, node: tree.Node, own: Verdict | None, ranked: Verdict | None) -> Data | None:
+        if not (verdict := ranked or own):
+            return None
+        at_roof = verdict.bound in ("memory", "compute")
+        whole = node.is_mostly_parts and verdict is own and not ranked and verdict.bound
+        return {
+            "bound": None if whole else verdict.bound,
+            "word": "its parts" if whole else verdict.roof if at_roof else str(verdict),
+            "share": short(verdict.share) if at_roof and not whole else None,
+            "gain": short(verdict.gain) if ranked else None,
+            "gainText": verdicts.gain(verdict) if ranked and verdict.bound else "",
+            "sentence": self._text(
+                "the regions inside it take most of its time"
+                if whole
+                else verdicts.sentence(verdict)
+            ),
+        }
+
+    def _view(self, result: Result, rank: int | None) -> Data:
+        every, found = tree.nodes(result), result.verdicts()
+        nodes = tree.longest(every, MOST_ROWS)
+        places = {node: place for place, node in enumerate(nodes)}
+        judged = {id(verdict.region): verdict for verdict in found}
+        ranked = {id(verdict.region): verdict for verdict in verdicts.by_gain(found, every)}
+        order = {region: place for place, region in enumerate(ranked, 1)}
+        wanted = set(self._headline) if rank is not None and self._brief_ranks else None
+        plot = Roofline(result)
+        points = {(p.region.name, p.region.gpu): p for p in plot.points}
+        labels = told_apart([node.label for node in nodes], LONG_NAME)
+        rows = []
+        for node, label in zip(nodes, labels, strict=True):
+            region, identity = node.region, id(node.region)
+            point = points.get((region.name, region.gpu))
+            row = {
+                "name": self.numbers[region.name],
+                "label": label,
+                "gpu": region.gpu,
+                "calls": region.calls,
+                "parent": places.get(node.parent) if node.parent else None,
+                "kernel": region.kernel_of is not None,
+                "values": self._values(region, wanted),
+                "verdict": self._verdict(node, judged.get(identity), ranked.get(identity)),
+                "place": order.get(identity),
+                "point": point
+                and [short(point.intensity), short(point.rate), short(point.seconds)],
+            }
+            if rank is None and (summary := self._summaries.get((region.name, region.kernel_of))):
+                row |= {"members": summary.members, "overRanks": self._over_ranks(summary)}
+            rows.append(row)
+        roofs = {"bandwidth": plot.bandwidth, "compute": plot.roofs, "leftOut": plot.left_out}
+        return {
+            "rank": rank,
+            "rows": rows,
+            "leftOut": len(every) - len(nodes),
+            "roofs": roofs if plot else None,
+        }
+
+    def data(self) -> Data:
+        result = self._result
+        views = [self._view(result, None)]
+        for rank, regions in sorted(self._of_ranks.items()):
+            views.append(self._view(Result(regions, result.groups, result.gpus), rank))
+            views[-1]["host"] = printable(regions[0].host)
+        headline = [self.keys[key]["number"] for key in self._headline if key in self.keys]
+        return {
+            "names": list(map(printable, self.numbers)),
+            "shortNames": told_apart(list(self.numbers), SHORT_NAME),
+            "views": views,
+            "keys": list(self.keys.values()),
+            "headline": headline,
+            "columns": headline[: len(TIMES) + MOST_COLUMNS],
+            "briefRanks": self._brief_ranks,
+            "texts": list(self._texts),
+        }

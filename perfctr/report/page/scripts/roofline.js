@@ -1,0 +1,164 @@
+// Each region's flop rate against its arithmetic intensity, under the roofs of one GPU.
+const [LETTER, BOLD_LETTER] = [6.6, 7.7]; // pixels, about
+const MOST_LABELS = 60;
+
+// Dragging pans. The wheel zooms once the plot has the focus, so that the page still scrolls.
+function zoomable(section, draw, mostZoom) {
+  const svg = d3.select(find("svg", section));
+  const zoom = d3.zoom().scaleExtent([1, mostZoom]).on("zoom", ({ transform }) => draw(transform));
+  zoom.filter((event) => !event.button && (event.type !== "wheel" || event.ctrlKey || document.activeElement === svg.node()));
+  svg.call(zoom).on("dblclick.zoom", null).on("pointerdown.focus", () => svg.node().focus({ preventScroll: true }));
+  const actions = {
+    in: () => svg.call(zoom.scaleBy, 2),
+    out: () => svg.call(zoom.scaleBy, 0.5),
+    all: () => svg.call(zoom.transform, d3.zoomIdentity),
+  };
+  const keys = { "+": actions.in, "=": actions.in, "-": actions.out, 0: actions.all };
+  for (const button of section.querySelectorAll("[data-do]")) button.onclick = () => actions[button.dataset.do]();
+  svg.on("keydown", (event) => {
+    if (!keys[event.key] || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    keys[event.key]();
+  });
+  return { svg, zoom, actions, keys };
+}
+
+const widthOf = (svg) => Math.max(svg.node().clientWidth, 200); // a notebook's frame may have none yet
+const after = (items, item, step) => items[items.includes(item) ? (items.indexOf(item) + step + items.length) % items.length : 0];
+
+class RooflinePlot {
+  constructor(section) {
+    this.section = section;
+    this.transform = d3.zoomIdentity;
+    Object.assign(this, zoomable(section, (transform) => this.draw((this.transform = transform)), 1000));
+    for (const [key, step] of [["ArrowRight", 1], ["ArrowDown", 1], ["ArrowLeft", -1], ["ArrowUp", -1]]) {
+      this.keys[key] = () => choose(after(this.rows.filter((row) => row.matches), chosenRow(), step));
+    }
+    this.svg.on("pointermove", (event) => this.read(this.near(event)[0] ?? chosenRow()));
+    this.svg.on("click", (event) => this.pick(this.near(event)));
+  }
+
+  // The marks under the pointer, the nearest first.
+  near(event) {
+    const [px, py] = d3.pointer(event);
+    const distance = (mark) => Math.hypot(mark.x - px, mark.y - py);
+    const close = this.marks.filter((mark) => mark.row.matches && distance(mark) < mark.radius + 6);
+    const nearest = d3.min(close, distance);
+    return close.filter((mark) => distance(mark) < nearest + 3).sort((a, b) => distance(a) - distance(b)).map(({ row }) => row);
+  }
+
+  pick(rows) {
+    if (!rows.length) return;
+    choose(after(rows, chosenRow(), 1));
+    if (rows.length > 1) find(".readout", this.section).append(` ${rows.length} marks lie here: click again for the next.`);
+  }
+
+  read(row) {
+    const [intensity, rate] = row?.point ?? [];
+    const words = row?.point ? `${rounded(rate, "flop/s")} at ${rounded(intensity, "flop/B")}${isJob() ? ", as a mean over the ranks" : ""}.` : "not drawn.";
+    find(".readout", this.section).textContent = row ? `${titleOf(row)}: ${words}` : "";
+  }
+
+  update() {
+    const { roofs, rows } = state.view;
+    this.section.hidden = !roofs;
+    if (!roofs) return;
+    this.rows = rows.filter((row) => row.point).sort((a, b) => b.point[2] - a.point[2]);
+    const kinds = new Set(this.rows.map((row) => boundClass(row.verdict)));
+    const entry = (kind) => element("span", {}, element("i", { className: kind }), kind === "other" ? "no verdict" : kind);
+    find(".legend", this.section).replaceChildren(...[...kinds].sort().map(entry));
+    const absent = roofs.leftOut ? ` Not drawn, for having next to no flops or being made of other regions: ${plural(roofs.leftOut, "region")}.` : "";
+    find(".note", this.section).textContent = `A larger mark took more time. The roofs are one GPU's peaks at the clock seen. Zoom in for more labels.${absent}`;
+    this.draw();
+    this.read(chosenRow());
+  }
+
+  scales(box) {
+    const { bandwidth, compute } = state.view.roofs;
+    const [lowest, highest] = d3.extent(Object.values(compute));
+    const xs = d3.extent([...this.rows.map((row) => row.point[0]), lowest / bandwidth / 30, (highest / bandwidth) * 5]);
+    const ys = d3.extent([...this.rows.map((row) => row.point[1]), highest, xs[0] * bandwidth]);
+    return [
+      this.transform.rescaleX(d3.scaleLog([xs[0] / 3, xs[1] * 5], [box.left, box.right])),
+      this.transform.rescaleY(d3.scaleLog([ys[0] / 3, ys[1] * 3], [box.bottom, box.top])),
+    ];
+  }
+
+  drawAxes(x, y, box) {
+    const sparse = (scale, count) => {
+      const decades = scale.ticks(count).filter((tick) => Number.isInteger(Number(Math.log10(tick).toFixed(9))));
+      const ticks = decades.length > 1 ? decades : d3.scaleLinear(scale.domain(), scale.range()).ticks(count);
+      return ticks.filter((_, at) => at % Math.ceil(ticks.length / count) === 0);
+    };
+    const across = d3.axisBottom(x).tickValues(sparse(x, (box.right - box.left) / 60)).tickFormat((tick) => rounded(tick, ""));
+    const up = d3.axisLeft(y).tickValues(sparse(y, 8)).tickFormat((tick) => rounded(tick, "flop/s"));
+    this.svg.append("g").attr("class", "axis grid").attr("transform", `translate(0 ${box.bottom})`).call(across.tickSize(box.top - box.bottom).tickPadding(6));
+    this.svg.append("g").attr("class", "axis grid").attr("transform", `translate(${box.left})`).call(up.tickSize(box.left - box.right));
+    this.svg.append("text").attr("class", "quiet").attr("x", box.right).attr("y", box.bottom + 34).attr("text-anchor", "end").text("Arithmetic intensity (flop/B of DRAM traffic)");
+  }
+
+  drawRoofs(area, x, y, box) {
+    const { bandwidth, compute } = state.view.roofs;
+    const [left] = x.domain();
+    const top = d3.max(Object.values(compute));
+    area.append("path").attr("class", "roof").attr("d", `M${box.left} ${y(left * bandwidth)}L${x(top / bandwidth)} ${y(top)}`);
+    for (const [name, rate] of Object.entries(compute).sort((a, b) => b[1] - a[1])) {
+      const line = area.append("path").attr("class", "roof").attr("d", `M${x(rate / bandwidth)} ${y(rate)}H${Math.max(box.right, x(rate / bandwidth))}`);
+      line.attr("stroke-dasharray", rate === top ? null : "4 3");
+      this.label(area, `${name} ${rounded(rate, "flop/s")}`, box.right, y(rate), [[-2, -8], [-2, 9], [-120, -8]], "quiet");
+    }
+    const at = Math.sqrt((Math.max(left, y.domain()[0] / bandwidth) * d3.min(Object.values(compute))) / bandwidth);
+    this.label(area, `DRAM ${rounded(bandwidth, "B/s")}`, x(at), y(at * bandwidth), [[-6, -10], [20, -50], [-6, -60]], "quiet");
+  }
+
+  // At the first of those offsets where it covers nothing that is taken.
+  label(area, text, px, py, offsets, kind) {
+    const width = text.length * LETTER;
+    const boxes = offsets.map(([dx, dy]) => ({ x: px + dx - (dx < 0 ? width : 0), y: py + dy - 7, width, height: 14 }));
+    const { left, right, top, bottom } = this.box;
+    const inside = (box) => box.x >= left && box.x + width <= right && box.y >= top && box.y + 14 <= bottom;
+    const hits = (a, b) => a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
+    const free = boxes.find((box) => inside(box) && !this.taken.some((other) => hits(box, other)));
+    const box = free ?? (kind === "chosen" && (boxes.find(inside) ?? boxes[0]));
+    if (!box) return;
+    this.taken.push(box);
+    area.append("text").attr("class", `label ${kind}`).attr("x", box.x).attr("y", box.y + 11).text(text);
+  }
+
+  draw() {
+    const width = widthOf(this.svg);
+    const height = Math.min(Math.max(width * 0.5, 300), 460);
+    const box = (this.box = { left: 74, right: width - 4, top: 4, bottom: height - 40 });
+    const extent = [[box.left, box.top], [box.right, box.bottom]];
+    this.zoom.extent(extent).translateExtent(extent);
+    this.svg.attr("height", height).selectChildren().remove();
+    const [x, y] = this.scales(box);
+    this.drawAxes(x, y, box);
+    const area = clipped(this.svg, box);
+    const [chosen, largest] = [chosenRow(), this.rows.length > 100 ? 4 : 7];
+    const place = (row) => ({ row, x: x(row.point[0]), y: y(row.point[1]), radius: 3 + largest * Math.sqrt(row.point[2] / this.rows[0].point[2]) });
+    this.marks = this.rows.map(place).filter((at) => at.x >= box.left && at.x <= box.right && at.y >= box.top && at.y <= box.bottom);
+    const wanted = this.marks.filter(({ row }) => row.matches || row === chosen).sort((a, b) => (b.row === chosen) - (a.row === chosen));
+    this.taken = wanted.map((at) => ({ x: at.x - 3, y: at.y - 3, width: 6, height: 6 }));
+    this.drawRoofs(area, x, y, box);
+    for (const { row, x: cx, y: cy, radius } of [...this.marks].sort((a, b) => (a.row === chosen) - (b.row === chosen))) {
+      const kind = `mark ${boundClass(row.verdict)} ${row === chosen ? "chosen" : row.matches ? "" : "dim"}`;
+      area.append("circle").attr("class", kind).attr("cx", cx).attr("cy", cy).attr("r", radius + 2 * (row === chosen));
+    }
+    for (const { row, x: cx, y: cy, radius } of wanted.slice(0, MOST_LABELS)) {
+      const gap = radius + 4;
+      const offsets = [[gap, 0], [-gap, 0], [gap, 13], [-gap, -13], [gap, -13], [-gap, 13]];
+      this.label(area, data.shortNames[row.name], cx, cy, offsets, row === chosen ? "chosen" : "");
+    }
+  }
+}
+
+// A part of a plot that shows only what lies inside the box.
+function clipped(svg, { left, right, top, bottom }) {
+  const [width, height] = [Math.max(right - left, 1), bottom - top];
+  const area = svg.append("svg").attr("x", left).attr("y", top).attr("width", width).attr("height", height);
+  return area.attr("viewBox", `${left} ${top} ${width} ${height}`);
+}
+
+const roofline = new RooflinePlot(find("#roofline"));
+observers.push(() => roofline.update());
