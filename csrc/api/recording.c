@@ -18,6 +18,11 @@ uint32_t perfctr_recording_symbol(const char *name) {
 }
 
 void perfctr_recording_write(const void *record) {
-    if (session_active)
+    const struct call_record *const call = record;
+    if (!session_active)
+        return;
+    if (*(const uint8_t *)record == RECORD_CALL && call->flags == CALL_POLL)
+        journal_write_poll(call);
+    else
         journal_write(record);
 }

@@ -18,7 +18,7 @@
 
 /* The journal is a series of files, so that the launcher can delete those that it has folded. */
 enum { FORMAT = 2, RECORD_SIZE = 32, BLOCK = 1 << 18, BLOCKS_PER_FILE = 16 };
-enum { PER_BLOCK = BLOCK / RECORD_SIZE };
+enum { PER_BLOCK = BLOCK / RECORD_SIZE, LONGEST_POLL = 10000000 /* ns */ };
 #define SUFFIX ".journal"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -28,6 +28,7 @@ static struct journal {
     struct text_record *block;
     size_t blocks, used;
     bool failed;
+    struct call_record poll; /* that is held back, if it has a kind */
 } journal;
 
 static int open_file(void) {
@@ -95,13 +96,38 @@ static bool next_block(void) {
 }
 
 /* The kind is stored last, so a record cut short reads as the end of the journal. */
-static void append(const void *record) {
+static void store(const void *record) {
     if (journal.failed || ((!journal.block || journal.used == PER_BLOCK) && !next_block()))
         return;
     const uint8_t *const bytes = record;
     struct text_record *slot = &journal.block[journal.used++];
     memcpy(slot->text, bytes + 1, sizeof slot->text);
     __atomic_store_n(&slot->kind, bytes[0], __ATOMIC_RELEASE);
+}
+
+static void store_poll(void) {
+    if (journal.poll.kind)
+        store(&journal.poll);
+    journal.poll.kind = 0;
+}
+
+static void append(const void *record) {
+    store_poll();
+    store(record);
+}
+
+void journal_write_poll(const struct call_record *poll) {
+    struct call_record *const held = &journal.poll;
+    pthread_mutex_lock(&lock);
+    if (held->kind && held->function == poll->function && poll->start >= held->end &&
+        poll->start - held->end < POLLING_GAP && poll->end - held->start < LONGEST_POLL) {
+        held->end = poll->end;
+        held->repeats++;
+    } else {
+        store_poll();
+        *held = *poll;
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 void journal_write(const void *record) {
@@ -138,6 +164,7 @@ void journal_note_once(bool *said, enum note_topic topic, int code) {
 
 void journal_close(void) {
     pthread_mutex_lock(&lock);
+    store_poll();
     unmap_block();
     if (journal.header)
         munmap(journal.header, BLOCK);

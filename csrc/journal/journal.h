@@ -7,6 +7,8 @@
 
 /* All of these are thread-safe. The journal is created by the first write. */
 void journal_write(const void *record);
+/* A loop makes millions of polls a second, so those that follow each other become one record. */
+void journal_write_poll(const struct call_record *poll);
 void journal_write_text(struct heading_record heading, const char *text);
 void journal_note(enum note_topic topic, int gpu, int code, const char *text);
 void journal_note_once(bool *said, enum note_topic topic, int code);

@@ -111,7 +111,7 @@ enum part_role {
     PART_BLOCK,      /* one peer's bytes, where a collective's blocks differ */
     PART_SENT_BLOCK, /* the same for what an all-to-all sends */
     PART_COMPLETED,  /* a request has. The peer and tag are its status's, if there is one */
-    PART_CANCELLED,
+    PART_CANCELLED,  /* that was asked for. It failed if the completion then has `bytes` */
     PART_FREED,
     /* A run of a communicator's ranks in MPI_COMM_WORLD. `peer` is the first, `tag` the step,
      * `bytes` their number, and `request` this process's own rank among all of them. */
@@ -233,11 +233,16 @@ struct work_record {
     double amount;
 };
 
+/* A loop that only polls gets to its next test within these nanoseconds, even in Python. */
+enum polling {
+    POLLING_GAP = 5000,
+};
+
 /* A call of an MPI function. Its parts are those since the call before. */
 struct call_record {
     uint8_t kind, flags, unused[2];
     uint32_t function; /* a symbol */
-    int64_t unused_middle;
+    int64_t repeats;   /* further polls that the record stands for */
     int64_t start;
     int64_t end;
 };

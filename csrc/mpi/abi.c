@@ -54,7 +54,7 @@ bool abi_recognise(char version[LONGEST_VERSION]) {
     version[strcspn(version, ",\n")] = 0;
     if (!(FIND(Type_size_x) && FIND(Comm_rank) && FIND(Comm_test_inter) && FIND(Comm_group) &&
           FIND(Comm_remote_group) && FIND(Group_size) && FIND(Group_translate_ranks) &&
-          FIND(Group_free)))
+          FIND(Group_free) && FIND(Test_cancelled)))
         return false;
     if (has_standard_abi()) {
         abi = STANDARD;

@@ -27,6 +27,7 @@ extern struct queries {
     int (*Comm_remote_group)(word comm, word *group);
     int (*Group_size)(word group, int *size);
     int (*Group_translate_ranks)(word from, int count, const int *ranks, word to, int *found);
+    int (*Test_cancelled)(const void *status, int *cancelled);
     int (*Group_free)(word *group);
 } mpi;
 

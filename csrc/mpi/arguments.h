@@ -18,6 +18,7 @@ enum trait {
     LARGE = 32,        /* its counts have 64 bits */
     INITIALIZES = 64,
     PROBES = 128,
+    BUFFERED = 256,
 };
 
 /* A count, or one for each member of the communicator. Likewise a datatype. */
@@ -40,7 +41,7 @@ struct call {
     const void *started, *awaited, *cancelled, *freed;
     const int *flag, *found, *indices; /* which of them have completed */
     void *statuses;
-    const void *created, *destroyed; /* communicators */
+    const void *created, *destroyed; /* communicators. With `comm`, the new one is a copy of that */
 
     /* The rest is not from the arguments. */
     struct function *function; /* NULL unless the call is being traced */

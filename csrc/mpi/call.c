@@ -28,7 +28,7 @@ static void *real_function(struct function *function) {
 
 /* Only a status tells where a message came from that a wildcard has matched. */
 static void keep_arguments(struct call *call) {
-    const void *const handles = call->awaited ?: call->freed ?: call->destroyed;
+    const void *const handles = call->awaited ?: call->started ?: call->freed ?: call->destroyed;
     const size_t count = call->count > 1 ? call->count : 1;
     const bool is_ignored = call->statuses == abi.ignored_status && parts_want_statuses(call);
     const size_t for_statuses = is_ignored ? count * LARGEST_STATUS : 0;

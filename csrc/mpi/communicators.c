@@ -66,11 +66,11 @@ const struct communicator *communicators_find(word handle) {
     return comm && (comm->members || describe(handle, comm)) ? comm : NULL;
 }
 
-void communicators_created(word handle) {
+void communicators_created(word handle, word like) {
     if (handle == abi.null_comm)
         return;
     struct communicator *const comm = table_get(&by_handle, mix(0, handle), sizeof *comm);
-    struct members *const members = comm ? describe(handle, comm) : NULL;
+    struct members *const members = comm ? describe(like, comm) : NULL;
     if (members)
         comm->instance = ++members->created;
 }

@@ -12,5 +12,6 @@ struct communicator {
 /* NULL if it cannot be described. */
 const struct communicator *communicators_find(word handle);
 
-void communicators_created(word handle);
+/* `like` has the same members, and is the one that is asked for them. */
+void communicators_created(word handle, word like);
 void communicators_destroyed(word handle);

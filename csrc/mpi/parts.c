@@ -9,6 +9,7 @@
 
 static struct table persistent; /* the part that each such request stands for, by its handle */
 static atomic_bool wildcards;   /* whether any request has had one */
+static atomic_bool cancels;     /* likewise */
 
 /* In every MPI, MPI_ANY_TAG is negative and real tags are not. */
 static bool has_wildcard(const struct call *call) {
@@ -16,14 +17,18 @@ static bool has_wildcard(const struct call *call) {
 }
 
 bool parts_want_statuses(const struct call *call) {
-    return call->awaited ? wildcards : has_wildcard(call) && !call->request && !call->persistent;
+    return call->awaited ? wildcards || cancels
+                         : has_wildcard(call) && !call->request && !call->persistent;
 }
 
 static void take_status(struct part_record *part, const struct call *call, int index) {
     if (!call->statuses || call->statuses == abi.ignored_status)
         return;
-    const int *const source =
-        (const int *)((const char *)call->statuses + index * abi.status_size + abi.source_offset);
+    const char *const status = (const char *)call->statuses + index * abi.status_size;
+    const int *const source = (const int *)(status + abi.source_offset);
+    int cancelled = 0;
+    if (cancels && part->role == PART_COMPLETED && !mpi.Test_cancelled(status, &cancelled))
+        part->bytes = !cancelled;
     part->peer = source[0];
     part->tag = source[1];
 }
@@ -60,6 +65,15 @@ static void journal_collective(const struct call *call, const struct communicato
     perfctr_recording_write(&part);
 }
 
+/* A buffered send is complete once it has started, like a call that blocks. */
+static bool keep(struct part_record part, word request, bool buffered) {
+    struct part_record *const kept = table_get(&persistent, mix(0, request), sizeof part);
+    part.request = buffered ? 0 : request;
+    if (kept)
+        *kept = part;
+    return kept;
+}
+
 /* A persistent request's message is journalled each time that it is started. */
 static bool journal_message(const struct call *call, struct part_record part) {
     if (!call->persistent) {
@@ -67,11 +81,7 @@ static bool journal_message(const struct call *call, struct part_record part) {
             perfctr_recording_write(&part);
         return true;
     }
-    part.request = abi_handle_at(call->persistent, 0);
-    struct part_record *const kept = table_get(&persistent, mix(0, part.request), sizeof part);
-    if (kept)
-        *kept = part;
-    return kept;
+    return keep(part, abi_handle_at(call->persistent, 0), call->traits & BUFFERED);
 }
 
 static bool journal_transfers(const struct call *call) {
@@ -105,11 +115,17 @@ static bool journal_transfers(const struct call *call) {
     return whole;
 }
 
+/* Open MPI replaces a request whose last message is still being sent. */
 static bool journal_starts(const struct call *call) {
     bool whole = true;
     for (int index = 0; index < call->count; index++) {
+        const word old = abi_handle_at(call->before, index);
         const word request = abi_handle_at(call->started, index);
-        const struct part_record *const part = table_find(&persistent, mix(0, request));
+        const struct part_record *part = table_find(&persistent, mix(0, old));
+        if (part && request != old) {
+            keep(*part, request, !part->request);
+            part = table_find(&persistent, mix(0, request));
+        }
         whole &= part && part->kind;
         if (part && part->kind && part->peer != abi.proc_null)
             perfctr_recording_write(part);
@@ -144,14 +160,16 @@ static void journal_dropped(word request, enum part_role role) {
 bool parts_journal(const struct call *call) {
     if (call->traits & (SENDS | RECEIVES | COLLECTIVE))
         return journal_transfers(call);
-    if (call->started)
-        return journal_starts(call);
+    cancels = cancels || call->cancelled;
     if (call->cancelled)
         journal_dropped(abi_handle_at(call->cancelled, 0), PART_CANCELLED);
     else if (call->created)
-        communicators_created(abi_handle_at(call->created, 0));
+        communicators_created(abi_handle_at(call->created, 0),
+                              abi_handle(call->comm) ?: abi_handle_at(call->created, 0));
     else if (!call->before)
         return !call->count;
+    else if (call->started)
+        return journal_starts(call);
     else if (call->awaited)
         journal_completions(call);
     else if (call->freed)

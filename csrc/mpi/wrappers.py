@@ -27,7 +27,8 @@ def functions() -> Iterator[tuple[str, list[str], bool]]:
 
 def fields(name: str, roles: list[str], large: bool) -> Iterator[str]:
     traits = [trait for role, trait in TRAITS.items() if role in roles] + ["LARGE"] * large
-    traits += ["COLLECTIVE"] * ("comm" in roles and not {"to", "from"} & set(roles))
+    traits += ["COLLECTIVE"] * ("comm" in roles and not {"to", "from", "created"} & set(roles))
+    traits += ["BUFFERED"] * name.startswith("Bsend")
     traits += ["INITIALIZES"] * name.startswith("Init") + ["PROBES"] * (name in ("Probe", "Iprobe"))
     yield f".traits = {' | '.join(traits) or 0}"
     if ONE_REQUEST & set(roles) and "count" not in roles:

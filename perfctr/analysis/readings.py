@@ -1,6 +1,7 @@
 """What one process measured, region by region."""
 
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -19,8 +20,8 @@ from perfctr.model.value import Value, combine, estimated, exact, leaving_out, u
 from perfctr.recording import records as r
 from perfctr.recording.ranks import find_rank
 
-NEVER_STOPPED = "the region was started and never stopped"
 HOST_WORK = 0.1  # with less GPU time than this share of its wall time, a region is the host's work
+NEVER_STOPPED = "the region was started and never stopped"
 NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"
 CUT_SHORT = "the process ended abruptly, so what followed its last timed launch is left out"
 JOURNAL_ENDED = "the journal ends before the process did. Let it exit normally, with room in TMPDIR"
@@ -54,8 +55,8 @@ class Reading:
     elapsed: float = 0  # its wall time, with whatever counting added
     parent: str | None = None
     stretches: Stretches | None = None
-    scatter: dict[str, float] = field(default_factory=dict)
     on_host: bool = False  # they are the host's, although it has a GPU
+    scatter: dict[str, float] = field(default_factory=dict)
     comm: dict[str, Value] = field(default_factory=dict)
     work: dict[str, float] = field(default_factory=dict)  # by unit
 
@@ -84,6 +85,7 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
     histories[None] = process.history
     stretches = {where: history.by_region() for where, history in histories.items()}
     scatters = {where: history.scatters() for where, history in histories.items()}
+    firsts, gpus = dict(reversed(found)), Counter(region for region, _ in found)
     for region, reading in found:
         where = reading.gpu.index if reading.gpu else None
         reading.parent = process.facts.names.get(process.nesting.parents.get(region, 0))

@@ -173,6 +173,84 @@ def test_a_straggler_is_named_with_its_region_and_the_wait_for_it(host, mpi):
     assert (run.status, "no trace of rank 2 of 3" in run.stderr) == (2, True)
 
 
+@pytest.mark.parametrize("way", ["test", "iprobe", "probe", "late_cancel", "buffered", "idup"])
+def test_however_a_rank_waits_the_late_one_is_named(host, mpi, way):
+    program = built(mpi, host, TESTS / "programs/waiting.c")
+    run = mpi.all_ranks(host, 2, program, way)
+    calls, late = map(float, run.stdout.split())
+    own = next(region for region in run.result.per_rank if region.rank == 1)
+    assert own["comm_calls"].value == calls
+    # A rank that spins is not waiting in MPI while the host runs something else between its calls.
+    lost = own["wall_time"].value - own["comm_time"].value
+    assert 0.9 * late - lost < own["comm_wait_time"].value < 1.1 * late
+    assert own["comm_wait_time"].value > 0.5 * late
+    assert run.result.straggler.rank == 0
+    assert run["exchange"]["comm_sent_bytes"].value == 5 * 100_000 * (1 + (way == "buffered"))
+    stored = host.output.rename(host.folder / "job.json")
+    found = predicted(host, stored, "--network", "infiniband-ndr")
+    assert found["job_time"]["value"] == approx(late, rel=0.25)
+
+
+def test_calls_that_are_only_timed_keep_their_time_and_may_be_waiting(host, mpi):
+    run = mpi.all_ranks(host, 2, built(mpi, host, TESTS / "programs/waiting.c"), "neighbours")
+    late, waited = float(run.stdout.split()[1]), run["exchange"]["comm_wait_time"]
+    assert abs(waited.value - 0.9 * late) < waited.error and "only timed" in waited.reason
+    stored = host.output.rename(host.folder / "job.json")
+    assert predicted(host, stored, "--network", "infiniband-ndr")["host_time"]["value"] > 0.9 * late
+
+
+def test_polling_takes_little_room(host):
+    code = """
+        import glob, tempfile
+        from mpi4py import MPI
+        request = MPI.COMM_WORLD.Irecv(bytearray(1), 0)
+        with region("loop"):
+            for _ in range(500_000):
+                request.Test()
+        request.Cancel()
+        request.Wait()
+        journals = glob.glob(f"{tempfile.gettempdir()}/perfctr-*/**/*.journal*", recursive=True)
+        print(sum(map(os.path.getsize, journals)))
+    """
+    run = Mpi("openmpi").all_ranks(host, 1, *host.script(code))
+    assert run["loop"]["comm_calls"].value == 500_000
+    assert 0 < int(run.stdout) < 2e6
+
+
+def test_threads_in_mpi_at_once_and_files_of_two_runs_are_not_replayed(host):
+    code = """
+        import threading
+        from mpi4py import MPI
+        world = MPI.COMM_WORLD
+        other = threading.Thread(target=world.Recv, args=[bytearray(1), world.rank])
+        other.start()
+        time.sleep(0.2)
+        world.Send(bytearray(1), world.rank)
+        other.join()
+    """
+    _, files = Mpi("openmpi").each_rank(host, 2, *host.script(code))
+    options = "--network", "infiniband-ndr"
+    assert "beside another thread's call" in host.run("predict", *files, *options).stderr
+    earlier = files[0].rename(host.folder / "earlier.json")
+    Mpi("openmpi").each_rank(host, 2, *host.script(code))
+    assert "began after rank 0 had ended" in host.run("predict", earlier, files[1], *options).stderr
+
+
+def test_a_process_with_two_gpus_counts_its_calls_and_work_once(fake):
+    code = """
+        from mpi4py import MPI
+        for device in (0, 1): gpu.use(device); gpu.launch()
+        with region("step"):
+            for device in (0, 1): gpu.use(device); gpu.launch()
+            marker.work("token", 100)
+            MPI.COMM_WORLD.Sendrecv_replace(bytearray(1000), 0)
+    """
+    run = Mpi("openmpi").all_ranks(fake, 1, *fake.script(code), FAKE_GPUS=2)
+    assert [region.gpu for region in run.result] == [0, 1]
+    keys = "token_count", "comm_calls", "comm_sent_bytes"
+    assert [sum(region[key].value for region in run.result) for key in keys] == [100, 1, 1000]
+
+
 def test_the_example_on_both_engines(host, mpi):
     source, program = ROOT / "examples/halo.cu", host.folder / "halo"
     command = [mpi.command("mpicxx"), "-O2", "-x", "c++", source, "-x", "none", "-o", program]
@@ -186,7 +264,9 @@ def test_the_example_on_both_engines(host, mpi):
         "ranks_per_node: 1\nbetween_nodes: {latency: 1e-2, bandwidth: 1e6}"
     )
     found = predicted(host, *files, "--network", "slow.yaml")
-    assert found["network_time"]["value"] == approx(20 * (4096 / 1e6 + 2e-2), rel=0.1)
+    # A rank that a busy host has slowed finds its messages there, and the other one waits for it.
+    network, waiting = (found[key]["value"] for key in ("network_time", "waiting_time"))
+    assert 0.9 * network < 20 * (4096 / 1e6 + 2e-2) < 1.1 * (network + waiting)
     if shutil.which("smpirun"):
         theirs = predicted(host, *files, "--network", "slow.yaml", "--engine", "simgrid")
         assert theirs["job_time"]["value"] == approx(found["job_time"]["value"], rel=0.01)
@@ -204,6 +284,10 @@ def test_the_gpu_s_part_is_rescaled_for_another_gpu(fake):
             MPI.COMM_WORLD.Barrier()
     """
     _, files = Mpi("openmpi").each_rank(fake, 1, *fake.script(code), groups="ROOFLINE")
+    result = perfctr.load(files[0])
+    for key in ("l2_requests_of_peak", "shared_cycles_of_peak", "issue_of_peak"):
+        del result["stream"].metrics[key]  # the fake has no model of these
+    files[0].write_text(result.to_json())
     for name, bandwidth in (("here", 2e11), ("there", 4e11)):
         profile = f"source: measured\ndram_bandwidth: {bandwidth}\nfp32_rate: 1e13"
         (fake.folder / f"{name}.yaml").write_text(profile)

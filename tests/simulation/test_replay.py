@@ -161,7 +161,7 @@ def test_waiting_is_right_across_nodes_whose_clocks_differ(ahead):
     for rank, until in zip(ranks, (-ahead, 0), strict=True):
         rank.collective("Barrier", 0, until=ranks[1].now + 20_000 + until)
     waits = Waits(Job([rank.finished() for rank in ranks]))
-    waited, doubt, _ = waits.by_region(0)["all"]
+    waited, doubt, *_ = waits.by_region(0)["all"]
     assert waited == approx(0.103, rel=0.002)
     assert doubt < 0.01 * waited
     assert waits.straggler().rank == 1

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from perfctr.analysis.communication import functions
 from perfctr.analysis.communication.sums import expand
 from perfctr.analysis.communication.trace import NEVER, Tables, unpack
 from perfctr.analysis.ranks.naming import spell_ranks
@@ -12,6 +13,7 @@ from perfctr.model.communication import Communication, Trace
 from perfctr.model.errors import UsageError
 from perfctr.model.intervals import Array
 from perfctr.recording import records as r
+from perfctr.recording.records import has
 
 INTERCOMMUNICATORS = 0  # their number in Job.members
 
@@ -47,6 +49,7 @@ class Job:
     """The tables of all ranks follow each other, and calls and transfers are numbered through.
 
     `partner` has each message's other end, and `joint` numbers the collective operations.
+    `unmodelled` marks the calls of which only the time is known.
     """
 
     def __init__(self, ranks: Sequence[Communication]) -> None:
@@ -70,7 +73,20 @@ class Job:
         self.transfers["completed"] += first_call * (self.transfers["completed"] != NEVER)
         self.blocks["transfer"] += self.firsts.transfers[self.rank_of.blocks]
         self.gpu["call"] += self.firsts.calls[self.rank_of.gpu]
+        self._require_one_run()
+        modelled = [functions.is_modelled(n) or functions.is_start_or_end(n) for n in self.names]
+        self.unmodelled = ~np.array(modelled)[self.calls["function"]]
+        self.unmodelled |= has(self.calls, r.CALL_UNDESCRIBED)
         self.partner, self.joint = self._match_messages(), self._match_collectives()
+
+    def _require_one_run(self) -> None:
+        starts = self.calls["start"][self.firsts.calls[:-1]]
+        ends, clocks = self.calls["end"][self.firsts.calls[1:] - 1], np.array(self.clocks)
+        for rank in (rank for rank, trace in enumerate(self.traces) if not trace.cut):
+            for other in np.flatnonzero((starts > ends[rank]) & (clocks == clocks[rank]))[:1]:
+                raise UsageError(
+                    f"rank {other} began after rank {rank} had ended. Name the files of one run."
+                )
 
     def _tables(self, rank: int) -> Tables:
         """With the job's numbers for functions and communicators."""
@@ -90,8 +106,8 @@ class Job:
         # An intercommunicator lists only the other side, so all of them count as one.
         numbers = [n if rank in self.members[n] else INTERCOMMUNICATORS for n in numbers]
         tables.transfers["members"] = np.array(numbers, np.int64)[tables.transfers["members"]]
-        functions = [self.functions.setdefault(f, len(self.functions)) for f in trace.functions]
-        tables.calls["function"] = np.array(functions)[tables.calls["function"]]
+        called = [self.functions.setdefault(f, len(self.functions)) for f in trace.functions]
+        tables.calls["function"] = np.array(called)[tables.calls["function"]]
         return tables
 
     def _match_messages(self) -> Array:

@@ -13,8 +13,6 @@ from perfctr.recording import records as r
 from perfctr.recording.records import has
 
 MOST_CALLS, MOST_PARTS, MOST_SPANS = 100_000, 400_000, 200_000  # of a trace: 20 MB together
-# A loop that only polls gets to its next test within this, even in Python. It is then waiting.
-POLLING_GAP = 5000  # ns
 WORLD = 1  # the number of MPI_COMM_WORLD's members
 
 TOTAL = np.dtype(
@@ -73,7 +71,7 @@ class CommSums:
     members: Array = no_rows(PART)
     early: Array = no_rows(PART)  # parts whose call comes in the next chunk
     reached: int = 0
-    polling_since: int = 0
+    polled: int = 0  # nanoseconds of polling since the latest other call
     polling_until: int = 0  # the end of the latest call, if that was a poll
 
     calls: Array = no_rows(CALL)
@@ -91,7 +89,8 @@ class CommSums:
     def add(self, records: Array, sets: Array, symbols: dict[int, str]) -> None:
         """`records` are the raw PART and CALL records of a chunk, which lie in `sets`."""
         is_call = records.view(r.HEADING)["kind"] == r.RECORD_CALL
-        calls = table(CALL, records[is_call].view(r.CALL), set=sets[is_call])
+        recorded = records[is_call].view(r.CALL)
+        calls = table(CALL, recorded, set=sets[is_call])
         fresh = table(PART, records[~is_call].view(r.PART), call=np.cumsum(is_call)[~is_call])
         is_members = fresh["role"] == r.PART_MEMBERS
         sound = (fresh["bytes"] > 0) & (fresh["bytes"] <= MOST_RANKS)
@@ -109,8 +108,9 @@ class CommSums:
         sent = np.zeros(len(calls), np.int64)
         np.add.at(sent, parts["call"], self._sent(calls, parts, symbols))
         undescribed = has(calls, r.CALL_UNDESCRIBED)
+        counts = 1 + np.maximum(recorded["repeats"], 0)
         totals = table(
-            TOTAL, calls, calls=1, nanoseconds=lengths, sent=sent, undescribed=undescribed
+            TOTAL, calls, calls=counts, nanoseconds=lengths, sent=sent, undescribed=undescribed
         )
         self.totals = summed(appended(self.totals, totals), "set", "function")
         if not self.cut:
@@ -118,13 +118,18 @@ class CommSums:
             self._add_to_trace(calls[~polls], parts)
 
     def _join_polls(self, calls: Array, polls: Array) -> tuple[Array, Array]:
-        """Each call's length with the gap since a poll before it, and when that polling began."""
+        """Each call's length, with the short gap since a poll before it, and its start in a trace.
+
+        A trace has no polls. Their time goes to the call that follows, which so begins earlier.
+        """
         ends = np.append(self.polling_until, calls["end"] * polls)
-        follows = (ends[:-1] > 0) & (np.abs(calls["start"] - ends[:-1]) < POLLING_GAP)
-        firsts = np.maximum.accumulate(np.where(follows, -1, np.arange(len(calls))))
-        since = np.append(calls["start"], self.polling_since)[firsts]
-        self.polling_since, self.polling_until = int(since[-1]), int(ends[-1])
-        return np.maximum(calls["end"] - np.where(follows, ends[:-1], calls["start"]), 0), since
+        follows = (ends[:-1] > 0) & (np.abs(calls["start"] - ends[:-1]) < r.POLLING_GAP)
+        starts = np.where(follows, ends[:-1], calls["start"])
+        lengths = np.maximum(calls["end"] - starts, 0)
+        sums = self.polled + np.cumsum(lengths * polls)
+        taken = np.maximum.accumulate(np.append(0, sums * ~polls))
+        self.polled, self.polling_until = int(sums[-1] - taken[-1]), int(ends[-1])
+        return lengths, np.maximum(starts - (sums - taken[:-1]), 0)
 
     def _sent(self, calls: Array, parts: Array, symbols: dict[int, str]) -> Array:
         """Each part's bytes. Point-to-point messages are added up by peer too."""

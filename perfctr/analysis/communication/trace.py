@@ -86,8 +86,11 @@ def unpack(trace: Trace) -> Tables:
     return tables
 
 
-def _link(parts: Array) -> tuple[Array, Array]:
-    """The transfers and their blocks. An MPI may give several finished requests one handle."""
+def _link(parts: Array) -> tuple[Array, Array, Array]:
+    """The transfers, their blocks, and the calls that completed only requests that were not seen.
+
+    An MPI may give several finished requests one handle.
+    """
     is_transfer = np.isin(parts["role"], (r.PART_SEND, r.PART_RECEIVE, r.PART_COLLECTIVE))
     is_block = np.isin(parts["role"], (r.PART_BLOCK, r.PART_SENT_BLOCK))
     completed = np.where(parts["request"] == 0, parts["call"], NEVER)
@@ -100,9 +103,10 @@ def _link(parts: Array) -> tuple[Array, Array]:
         if is_transfer[at]:
             under_way[request].append(at)
         elif queue := under_way.get(request):
-            own = queue.popleft()
-            is_transfer[own] = role != r.PART_CANCELLED
+            own = queue[0] if role == r.PART_CANCELLED else queue.popleft()
+            is_transfer[own] &= role != r.PART_CANCELLED
             if role == r.PART_COMPLETED:
+                is_transfer[own] |= bool(parts["bytes"][at])  # it was too late to cancel
                 completed[own] = parts["call"][at]
                 if min(peers[own], tags[own]) < 0 and parts["role"][own] == r.PART_RECEIVE:
                     peers[own], tags[own] = peers[at], tags[at]
@@ -111,7 +115,8 @@ def _link(parts: Array) -> tuple[Array, Array]:
         TRANSFER, parts, posted=parts["call"], completed=completed, peer=peers, tag=tags
     )
     blocks = table(BLOCK, parts, transfer=np.cumsum(is_transfer))[is_block]
-    return transfers[is_transfer], blocks[blocks["transfer"] < is_transfer.sum()]
+    unseen = np.setdiff1d(parts["call"][parts["role"] == r.PART_COMPLETED], completed)
+    return transfers[is_transfer], blocks[blocks["transfer"] < is_transfer.sum()], unseen
 
 
 def _gpu_times(calls: Array, spans: Array) -> Array:
@@ -127,7 +132,8 @@ def _gpu_times(calls: Array, spans: Array) -> Array:
 
 def make_trace(sums: CommSums, symbols: dict[int, str], names: Callable[[int], list[str]]) -> Trace:
     """`names` gives the regions in a set."""
-    calls, (transfers, blocks) = sums.calls.copy(), _link(sums.parts)
+    calls, (transfers, blocks, unseen) = sums.calls.copy(), _link(sums.parts)
+    calls["flags"][unseen] |= r.CALL_UNDESCRIBED
     gpu, members = _gpu_times(calls, sums.spans), []
     for number, at in split_by(transfers["members"]).items():
         members.append(sums.runs(number))

@@ -56,6 +56,9 @@ class RegionValues:
         columns = totals["calls"], totals["nanoseconds"] / 1e9, totals["sent"], uncounted
         self._sums = [members.total(totals["set"], each) for each in columns] if self._seen else []
 
+    def none(self) -> dict[str, Value]:
+        return dict.fromkeys(LABELS, exact(0)) if self._seen else {}
+
     def of(self, region: int) -> dict[str, Value]:
         if not self._seen:
             return {}

@@ -1,7 +1,7 @@
 """How long each call waited for a peer that was late, and for which."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
@@ -20,6 +20,7 @@ from perfctr.recording import records as r
 
 NOTABLE = 0.01  # of all ranks' time: less waiting than this names no straggler
 NEARLY_ALL = 0.8  # of the time that a rank lost, which makes an inner region the place to look
+UNMODELLED = "some calls are only timed, and any part of their time may be waiting"
 CUT = "the trace lacks the last calls, which are taken to wait as much as the earlier ones"
 
 
@@ -46,6 +47,11 @@ class Waits:
         self.doubt = np.minimum(self.doubt, self.lengths)
         probes = job.calls["function"] == job.functions.get(functions.PROBE, -1)
         self.waited[probes] = self.lengths[probes]
+        # A probe waits for the sender of the next receive.
+        receives = job.transfers[job.transfers["role"] == r.PART_RECEIVE]
+        following = np.searchsorted(receives["posted"], np.flatnonzero(probes))
+        senders = np.append(receives["peer"], -1)[following]
+        self.awaited[probes] = np.where(senders < job.size, senders, -1)
 
     def _last_arrivals(self) -> tuple[Array, Array]:
         """Completed transfers, each with the peer's that it needed. For a collective, that is the
@@ -63,13 +69,15 @@ class Waits:
         return np.append(messages, own), np.append(job.partner[messages], other)
 
     def by_region(self, rank: int) -> dict[str, Array]:
-        """The seconds of waiting, their doubt, and the seconds of the calls that were traced."""
+        """Seconds of waiting, their doubt, those of all traced calls, and of unmodelled ones."""
         job, own = self._job, slice(*self._job.firsts.calls[rank : rank + 2])
         sets, calls = job.traces[rank].sets, job.calls[own]
         counted = ~np.array(list(map(functions.is_start_or_end, job.names)))[calls["function"]]
-        columns = (column[own] * counted for column in (self.waited, self.doubt, self.lengths))
+        unmodelled = self.lengths[own] * job.unmodelled[own]
+        columns = [column[own] * counted for column in (self.waited, self.doubt, self.lengths)]
+        columns.append(unmodelled * counted)
         sums = np.column_stack([np.bincount(calls["set"], c, len(sets)) for c in columns]) / 1e9
-        found: dict[str, Array] = defaultdict(lambda: np.zeros(3))
+        found: dict[str, Array] = defaultdict(lambda: np.zeros(4))
         for names, row in zip(sets, sums, strict=True):
             for name in names:
                 found[name] += row
@@ -87,21 +95,25 @@ class Waits:
 
 
 def _value(sums: Array, whole: float, cut: bool) -> Value:
-    waited, doubt, traced = sums.tolist()
+    waited, doubt, traced, unmodelled = sums.tolist()
     waited, rest = min(waited, whole), max(whole - traced, 0) * cut
+    if unmodelled > NOTABLE * whole and not rest:
+        return estimated(waited + unmodelled / 2, doubt + unmodelled / 2, reason=UNMODELLED)
     if not rest:
         return estimated(waited, doubt) if doubt else exact(waited)
     share = waited / traced if traced else 0.5
     return estimated(waited + share * rest, doubt + max(share, 1 - share) * rest, reason=CUT)
 
 
-def _where(rank: int, regions: Iterable[Region]) -> str | None:
+def _where(rank: int, regions: Sequence[Region]) -> str | None:
     """The region in which that rank's own work, on the host or the GPU, most exceeds the rest's."""
     times: dict[tuple[str, str], dict[int | None, float]] = defaultdict(dict)
+    in_mpi = {(own.name, own.rank): own.number(TIME) for own in regions if own.number(TIME)}
     for region in (region for region in regions if region.kernel_of is None):
+        waiting = in_mpi.get((region.name, region.rank)) or 0
         for key in ("wall_time", "gpu_time"):
             if (seconds := region.number(key)) is not None:
-                times[region.name, key][region.rank] = max(seconds - (region.number(TIME) or 0), 0)
+                times[region.name, key][region.rank] = max(seconds - waiting, 0)
     excess = {
         (own[rank], name): own[rank] - median([t for n, t in own.items() if n != rank] or [0])
         for (name, _), own in times.items()

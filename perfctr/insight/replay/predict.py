@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from perfctr.analysis.communication import functions
 from perfctr.analysis.communication.job import Job
 from perfctr.insight.replay import embedded
 from perfctr.insight.replay.measured import fitted_network
@@ -15,8 +14,6 @@ from perfctr.insight.roofline.predict import Prediction
 from perfctr.model.intervals import Array
 from perfctr.model.result import Result
 from perfctr.model.value import Value, estimated, exact, unavailable
-from perfctr.recording import records as r
-from perfctr.recording.records import has
 
 NETWORK_ERROR = 0.2  # the wrong algorithm for an all-reduce has been seen to cost 16 to 18%
 NOTABLE = 0.01  # of the job's time, which gets a note
@@ -46,11 +43,7 @@ class _Stretches:
 
     def __init__(self, job: Job) -> None:
         self._job, calls = job, job.calls
-        kept = [
-            not functions.is_modelled(n) and not functions.is_start_or_end(n) for n in job.names
-        ]
-        kept_calls = np.array(kept)[calls["function"]] | has(calls, r.CALL_UNDESCRIBED)
-        self.unmodelled = np.roll((calls["end"] - calls["start"]) * kept_calls, 1) / 1e9
+        self.unmodelled = np.roll((calls["end"] - calls["start"]) * job.unmodelled, 1) / 1e9
         self.whole = np.maximum(calls["start"] - np.roll(calls["end"], 1), 0) / 1e9
         self.whole[job.firsts.calls[:-1]] = self.unmodelled[job.firsts.calls[:-1]] = 0
         # A rank with several GPUs waits for them together.

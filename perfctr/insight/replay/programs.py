@@ -36,6 +36,12 @@ def _check(job: Job) -> None:
             f"the trace is cut after {last}: it was full, or the rank did not reach MPI_Finalize. "
             "Trace a shorter run, to its end."
         )
+    overlaps = (job.calls["end"][:-1] > job.calls["start"][1:]) & (np.diff(job.rank_of.calls) == 0)
+    for call in np.flatnonzero(overlaps)[:1]:
+        raise UsageError(
+            f"{job.describe(call)} ran beside another thread's call. "
+            "A replay needs each rank to make one MPI call at a time."
+        )
     transfers, function = job.transfers, job.calls["function"][job.transfers["posted"]]
     outside = (transfers["peer"] < 0) | (transfers["peer"] >= job.size)
     for at in np.flatnonzero(outside & (job.joint == NEVER))[:1]:
@@ -70,6 +76,7 @@ class Programs:
         self.blocks = split_by(job.blocks["transfer"])
         self._collectives = list(map(functions.collective, job.names))
         limits = {"ssend": -1, "bsend": np.inf}
+        self.starts = [name.startswith("MPI_Start") for name in job.names]
         self.eager_limits = [
             next((n for word, n in limits.items() if word in name.lower()), network.eager_limit)
             for name in job.names
@@ -183,7 +190,11 @@ class _Walk:
             size, peer, role = own[0], own[4], own[7]
             if not posts:
                 awaited += self._keys.pop(at, ())
-            elif role == SEND and (size <= programs.eager_limits[function] or partner == NEVER):
+            elif role == SEND and (
+                size <= programs.eager_limits[function]
+                or partner == NEVER
+                or (own[2] == call and programs.starts[function])  # persistent and buffered
+            ):
                 self._eager.append((at, peer, size, True))
             elif role == SEND:
                 self._large.append((at, peer, size, False))
