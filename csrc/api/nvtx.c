@@ -121,8 +121,16 @@ static int RangePushEx(const nvtxEventAttributes_t *event) {
     return DomainRangePushEx(NULL, event);
 }
 
+/* PyTorch's emit_nvtx numbers each call, as in "aten::mm, seq = 7, op_id = 31". */
+static const char *without_numbers(const char *name, Name text) {
+    const char *const end = name ? strstr(name, ", seq = ") ?: strstr(name, ", op_id = ") : NULL;
+    const bool cut = end && end > name && end - name <= MAX_NAME;
+    return cut && snprintf(text, sizeof(Name), "%.*s", (int)(end - name), name) ? text : name;
+}
+
 static int RangePushA(const char *name) {
-    return marker_push(NULL, name);
+    Name text;
+    return marker_push(NULL, without_numbers(name, text));
 }
 
 static int RangePushW(const wchar_t *name) {

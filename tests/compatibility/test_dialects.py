@@ -39,6 +39,27 @@ def test_the_nvtx_package(fake):
     }
 
 
+def test_emit_nvtx_s_numbered_ranges_fold_by_operator(host, tmp_path):
+    (tmp_path / "p.c").write_text(r"""
+        #include <nvtx3/nvToolsExt.h>
+        #include <stdio.h>
+        int main(void) {
+            const char *forms[] = {"aten::mm, seq = %d, op_id = 4, sizes = [[2, 3]]",
+                                   "aten::mm, op_id = %d", "rows, columns = %d"};
+            for (int n = 0; n < 6; n++) {
+                char name[99];
+                sprintf(name, forms[n % 3], n);
+                nvtxRangePushA(name);
+                nvtxRangePop();
+            }
+        }
+    """)
+    flags = ["-I", nvidia_wheel() / "include", "-ldl"]
+    program = compile_program(tmp_path / "p.c", tmp_path / "p", *flags)
+    result = host.measure("-g TIME --nvtx", program, marked=False).result
+    assert calls(result) == {"aten::mm": 4, "rows, columns = 2": 1, "rows, columns = 5": 1}
+
+
 def test_nvtx_from_c(host, tmp_path):
     program = tmp_path / "ranges"
     flags = ["-I", nvidia_wheel() / "include", "-ldl", "-pthread"]
