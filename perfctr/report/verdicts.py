@@ -1,6 +1,7 @@
 """What to work on first, in a few plain lines."""
 
 import textwrap
+from collections.abc import Collection
 
 from perfctr.insight.roofline.verdict import Verdict
 from perfctr.model.result import Result
@@ -13,12 +14,19 @@ OUTSIDE, BETWEEN_KERNELS = "outside its parts", "between kernels"
 TITLE = "Where time could be gained, if each region reached its roof"
 
 
-def sentence(verdict: Verdict) -> str:
-    region = verdict.region
+def asked_for(result: Result) -> set[str]:
+    """The groups and flags that advice need not suggest."""
+    kernels = any(region.kernel_of is not None for region in result)
+    return {group.name for group in result.groups} | ({"--kernels"} if kernels else set())
+
+
+def sentence(verdict: Verdict, given: Collection[str] = ()) -> str:
+    region, has_kernels = verdict.region, "--kernels" in given
     if verdict.bound == BETWEEN_KERNELS:
         return "the GPU is between its kernels, waiting for the host"
     if verdict.bound == OUTSIDE:
-        return "that time is outside the regions in it. Mark the rest, or add --kernels"
+        flag = "" if has_kernels else ", or add --kernels"
+        return f"that time is outside the regions in it. Mark the rest{flag}"
     if verdict.share is None:
         return f"no verdict, as {verdict.reason}"
     share = f"{verdict.share:.0%}" if verdict.share >= 0.01 else "under 1%"
@@ -27,13 +35,16 @@ def sentence(verdict: Verdict) -> str:
         each = rounded((region.number("gpu_time") or 0) / (region.launches or 1), "s")
         return f"bound by launches, one every {each}. Fuse kernels, or use a CUDA graph"
     if verdict.bound == "latency":
+        missing = " and ".join(group for group in ("OCCUPANCY", "STALLS") if group not in given)
+        advice = f"See {missing}" if missing else "Its occupancy and stalls say why"
         return (
             f"bound by latency or idle gaps, at {share} of its nearest roof ({verdict.roof})"
-            f"{caveat}. See OCCUPANCY and STALLS"
+            f"{caveat}. {advice}"
         )
     if verdict.second:
         roof, reached = verdict.second
-        caveat += f", and at {reached:.0%} of another ({roof}). --kernels shows which part is which"
+        caveat += f", and at {reached:.0%} of another ({roof})"
+        caveat += "" if has_kernels else ". --kernels shows which part is which"
     return f"bound by {verdict}, at {share} of that roof{caveat}"
 
 
@@ -72,10 +83,11 @@ def render(result: Result) -> str:
     if not (found := ranked(result)):
         return ""
     several_gpus = len(result.gpus) > 1 and not result.merged
-    lines = [f"{TITLE}:"]
+    lines, given = [f"{TITLE}:"], asked_for(result)
     for rank, verdict in enumerate(found[:MOST_LINES], 1):
         name = shortened(verdict.region.name, 48) + f" on GPU {verdict.region.gpu}" * several_gpus
-        text = f"{rank}. {name}{f', {gain(verdict)}' * bool(verdict.bound)}: {sentence(verdict)}."
+        name += f", {gain(verdict)}" * bool(verdict.bound)
+        text = f"{rank}. {name}: {sentence(verdict, given)}."
         lines.append(textwrap.fill(shortened(text, 600), 100, subsequent_indent="   "))
     if rest := found[MOST_LINES:]:
         seconds = rounded(sum(verdict.gain or 0 for verdict in rest), "s")

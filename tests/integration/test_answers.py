@@ -13,7 +13,7 @@ import perfctr
 from perfctr.insight.roofline.profile import Profile, find_profile, shipped
 from perfctr.insight.roofline.verdict import judge
 from perfctr.model.value import exact, unavailable
-from perfctr.report.verdicts import sentence
+from perfctr.report.verdicts import render, sentence
 
 RECORDED = {name: TESTS / f"data/workloads/{name.lower()}.json" for name in ("H100", "H200")}
 OUTER = {"streaming", "irregular"}
@@ -217,3 +217,11 @@ def test_shipped_profiles_say_where_they_come_from():
         figures = profile.figures
         assert figures["dram_bandwidth"] >= 0.97 * figures["copy_bandwidth"]
         assert all(figures[f"{k}_rate"] >= 0.95 * figures[f"{k}_peak"] for k in ("fp64", "fp32"))
+
+
+def test_advice_suggests_nothing_that_was_given(h100):
+    mixed = judge(with_shares(h100["triad"], dram=49, tensor=35))
+    assert ["--kernels" in sentence(mixed, given) for given in ([], ["--kernels"])] == [True, False]
+    assert "See OCCUPANCY and STALLS" in " ".join(render(h100).split())
+    h100.groups.append(replace(h100.groups[0], name="OCCUPANCY"))
+    assert "See STALLS" in " ".join(render(h100).split())

@@ -29,6 +29,7 @@ class Regions:
 
     def __init__(self, result: Result) -> None:
         self._result, self._texts = result, {"": 0}
+        self._given = verdicts.asked_for(result)
         self.keys: dict[str, Data] = {}
         self._summaries = {(s.name, s.kernel_of): s for s in result.statistics if result.per_rank}
         self._groups = {k: g.name for g in reversed(result.groups) for k in (*g.metrics, *g.events)}
@@ -96,7 +97,7 @@ class Regions:
             "sentence": self._text(
                 "the regions inside it take most of its time"
                 if whole
-                else verdicts.sentence(verdict)
+                else verdicts.sentence(verdict, self._given)
             ),
         }
 
