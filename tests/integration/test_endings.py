@@ -73,7 +73,10 @@ def test_kills_at_random_moments_lose_no_call_that_ended_a_second_before(fake, e
         assert old <= len(ends) <= work.calls <= len(ends) + 1
         assert work["gpu_time"].value > 0.5 * 2e-5 * old
         for key, each in (("dram_read_bytes", 100), ("dp_flops", 20)):
-            if key in work and old > 5:  # by then, every pass has had a call
+            # The sampler ends with the launcher, and its last drain may be much of so short a run.
+            if key in work and with_launcher and work[key].value is None:
+                assert "the sampler lost" in work[key].reason
+            elif key in work and old > 5:  # by then, every pass has had a call
                 assert work[key].value == pytest.approx(each * work.calls, abs=each), work[key]
         return 1
 
