@@ -208,7 +208,8 @@ def _drain_in_worker() -> None:
         util.register_after_fork(_drain_in_worker, register)  # a new worker clears its finalizers
 
 
-if os.environ.get("PERFCTR_RUN"):
+# A worker can outlive the measure() block that started it, and pass the variable on.
+if os.environ.get("PERFCTR_RUN") and os.path.isdir(os.environ["PERFCTR_RUN"]):
     try:
         _use(_open_library())
         _drain_in_worker()

@@ -10,8 +10,10 @@
 #include "follow/gpus.h"
 #include "follow/hooks.h"
 #include "follow/implicit.h"
+#include "follow/timer.h"
 #include "journal/journal.h"
 #include "perfctr.h"
+#include "sources/activities.h"
 #include "sources/cubins.h"
 #include "sources/trace.h"
 #include "work.h"
@@ -35,6 +37,8 @@ static void restart_in_child(void) {
     gpus_forget();
     kernels_forget();
     cubins_forget();
+    activities_forget();
+    timer_forget();
     trace_forget();
     work_forget();
 }
@@ -88,4 +92,5 @@ void perfctr_recording_end(void) {
     hooks_remove();
     kernels_clear();
     cubins_clear();
+    activities_clear();
 }

@@ -7,12 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/plan.h"
 #include "base/table.h"
 #include "base/util.h"
 #include "core/names.h"
 #include "core/session.h"
 #include "marker.h"
 #include "perfctr.h"
+#include "sources/operators.h"
 
 typedef char Name[MAX_NAME + 1];
 
@@ -61,6 +63,25 @@ static const char *name_of(nvtxDomainHandle_t domain, const nvtxEventAttributes_
     return named ? text : NULL;
 }
 
+/* --ops takes the operators' ranges, and leaves the rest alone unless there is --nvtx too. */
+static bool are_regions(void) {
+    return plan.ranges || !plan.operators;
+}
+
+static nvtxRangeId_t begin(const char *name) {
+    return are_regions() ? marker_begin(name) : 0;
+}
+
+static int push(nvtxDomainHandle_t domain, const char *name) {
+    const bool taken = plan.operators && !domain && operators_push(name);
+    return taken || !are_regions() ? 0 : marker_push(domain, name);
+}
+
+static int pop(nvtxDomainHandle_t domain) {
+    const bool taken = plan.operators && !domain && operators_pop();
+    return taken || !are_regions() ? 0 : marker_pop(domain);
+}
+
 static void *DomainCreateA(const char *name) {
     return keep(name);
 }
@@ -83,7 +104,7 @@ static void *DomainRegisterStringW(nvtxDomainHandle_t domain, const wchar_t *str
 static nvtxRangeId_t DomainRangeStartEx(nvtxDomainHandle_t domain,
                                         const nvtxEventAttributes_t *event) {
     Name text;
-    return marker_begin(name_of(domain, event, text));
+    return begin(name_of(domain, event, text));
 }
 
 static void DomainRangeEnd(nvtxDomainHandle_t domain, nvtxRangeId_t id) {
@@ -93,11 +114,11 @@ static void DomainRangeEnd(nvtxDomainHandle_t domain, nvtxRangeId_t id) {
 
 static int DomainRangePushEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event) {
     Name text;
-    return marker_push(domain, name_of(domain, event, text));
+    return push(domain, name_of(domain, event, text));
 }
 
 static int DomainRangePop(nvtxDomainHandle_t domain) {
-    return marker_pop(domain);
+    return pop(domain);
 }
 
 static nvtxRangeId_t RangeStartEx(const nvtxEventAttributes_t *event) {
@@ -105,12 +126,12 @@ static nvtxRangeId_t RangeStartEx(const nvtxEventAttributes_t *event) {
 }
 
 static nvtxRangeId_t RangeStartA(const char *name) {
-    return marker_begin(name);
+    return begin(name);
 }
 
 static nvtxRangeId_t RangeStartW(const wchar_t *name) {
     Name text;
-    return marker_begin(narrow(name, text));
+    return begin(narrow(name, text));
 }
 
 static void RangeEnd(nvtxRangeId_t id) {
@@ -123,23 +144,23 @@ static int RangePushEx(const nvtxEventAttributes_t *event) {
 
 /* PyTorch's emit_nvtx numbers each call, as in "aten::mm, seq = 7, op_id = 31". */
 static const char *without_numbers(const char *name, Name text) {
-    const char *const end = name ? strstr(name, ", seq = ") ?: strstr(name, ", op_id = ") : NULL;
-    const bool cut = end && end > name && end - name <= MAX_NAME;
-    return cut && snprintf(text, sizeof(Name), "%.*s", (int)(end - name), name) ? text : name;
+    const size_t length = plan.operators ? 0 : operators_name_length(name);
+    const bool cut = length && length <= MAX_NAME;
+    return cut && snprintf(text, sizeof(Name), "%.*s", (int)length, name) ? text : name;
 }
 
 static int RangePushA(const char *name) {
     Name text;
-    return marker_push(NULL, without_numbers(name, text));
+    return push(NULL, without_numbers(name, text));
 }
 
 static int RangePushW(const wchar_t *name) {
     Name text;
-    return marker_push(NULL, narrow(name, text));
+    return push(NULL, narrow(name, text));
 }
 
 static int RangePop(void) {
-    return marker_pop(NULL);
+    return pop(NULL);
 }
 
 #define HANDLER(module, name)                                                                      \
@@ -195,19 +216,19 @@ static int RangePushPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *
                             size_t count) {
     (void)data, (void)count;
     Name text;
-    return marker_push(domain, payload_name(domain, text));
+    return push(domain, payload_name(domain, text));
 }
 
 static int RangePopPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data, size_t count) {
     (void)data, (void)count;
-    return marker_pop(domain);
+    return pop(domain);
 }
 
 static nvtxRangeId_t RangeStartPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data,
                                        size_t count) {
     (void)data, (void)count;
     Name text;
-    return marker_begin(payload_name(domain, text));
+    return begin(payload_name(domain, text));
 }
 
 static void RangeEndPayload(nvtxDomainHandle_t domain, nvtxRangeId_t id,

@@ -15,6 +15,10 @@ extern struct plan {
     bool sampling;          /* whether a PM sampler serves this run */
     bool opcodes;           /* whether its flops need kernels' code and the kernel trace */
     bool mixes;             /* whether they need counts of instructions too */
+    bool slicing;           /* whether to trace time slices, and the launches that are listed */
+    bool operators;         /* whether PyTorch's NVTX ranges name operators */
+    bool ranges;            /* whether other NVTX ranges are regions */
+    bool captures_told;     /* whether it is told of captures, and so can do without callbacks */
     bool counting;          /* whether any chip has counters for windows, where it does not */
     bool patching;          /* whether any of them patches kernels */
     uint64_t graph_passes;  /* those that patch nothing on any chip, as bits */

@@ -26,7 +26,7 @@ static uint32_t thread_number(void) {
 static int64_t record(const struct region *region, bool start) {
     const int64_t stopped = start ? 0 : now_ns();
     if (observer) /* an innermost call always gets its own two events */
-        observer(start, start || !regions.started);
+        observer(region, start, start || !regions.started);
     const int64_t time = start ? now_ns() : stopped;
     journal_write(&(struct marker_record){.kind = start ? RECORD_START : RECORD_STOP,
                                           .region = region->id,

@@ -13,7 +13,7 @@ extern struct regions {
 } regions;
 
 /* Has a function called just before each marker is recorded. */
-typedef void marker_observer(bool start, bool may_share_event);
+typedef void marker_observer(const struct region *region, bool start, bool may_share_event);
 void regions_observe(marker_observer *function);
 
 /* Records a start or stop. False if it was ignored. */

@@ -11,7 +11,7 @@ enum { MAX_CALLBACKS = 2048, NAMED_BY_EVERY_CUPTI = CUPTI_DRIVER_TRACE_CBID_cuLa
 
 static uint8_t roles[MAX_CALLBACKS];
 static CUpti_SubscriberHandle subscriber;
-static bool watching;
+static bool watching, taken;
 
 static atomic_int launches_under_way;
 static _Thread_local bool launching;
@@ -47,7 +47,7 @@ static CUptiResult assign_roles(void) {
 /* Modules are wanted only at first launches. But once that callback has been turned off, or if it
  * is turned on late, the kernel trace and SASS metrics silently miss direct launches. */
 static CUptiResult enable_all(void) {
-    CUptiResult result = enable_roles(true, PROFILER_START, WAIT);
+    CUptiResult result = enable_roles(true, PROFILER_START, plan.slicing ? ALLOCATION : WAIT);
     if (!result && plan.opcodes)
         result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                                       CUPTI_CBID_RESOURCE_MODULE_PROFILED);
@@ -70,7 +70,8 @@ bool callbacks_subscribe(CUpti_CallbackFunc callback) {
     if (result) {
         journal_note(NOTE_HOOKS_FAILED, 0, result, "cuptiGetCallbackName");
     } else if ((result = cupti.Subscribe(&subscriber, callback, NULL))) {
-        journal_note(NOTE_HOOKS_FAILED, 0, result, "cuptiSubscribe");
+        taken = plan.captures_told && result == CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
+        journal_note(taken ? NOTE_NO_CALLBACKS : NOTE_HOOKS_FAILED, 0, result, "cuptiSubscribe");
     } else if ((result = enable_all())) {
         journal_note(NOTE_HOOKS_FAILED, 0, result, "cuptiEnableCallback");
         cupti.Unsubscribe(subscriber);
@@ -83,13 +84,18 @@ bool callbacks_subscribed(void) {
     return subscriber;
 }
 
+bool callbacks_taken(void) {
+    return taken;
+}
+
 enum role callbacks_role(CUpti_CallbackId id) {
     return id < MAX_CALLBACKS ? roles[id] : NONE;
 }
 
+/* A copy or a wait can last for all of a slice, so it must be seen even if it begins before one. */
 void callbacks_watch_work(bool watch) {
     if (subscriber && watch != watching)
-        enable_roles(watch, KERNEL, WAIT);
+        enable_roles(watch, KERNEL, plan.slicing ? OTHER_KERNEL : WAIT);
     watching = watch;
 }
 
@@ -104,6 +110,10 @@ void callbacks_launch_ended(void) {
     launching = false;
 }
 
+bool callbacks_launching(void) {
+    return launches_under_way > 0;
+}
+
 void callbacks_await_launches(void) {
     for (int waited = 0; launches_under_way > 0 && waited < 20000; waited++)
         sleep_ns(MILLISECOND / 20);
@@ -113,5 +123,6 @@ void callbacks_unsubscribe(void) {
     if (subscriber)
         cupti.Unsubscribe(subscriber);
     subscriber = NULL;
+    taken = false;
     launches_under_way = 0;
 }

@@ -7,6 +7,10 @@
 /* These run under the session lock. Subscribing journals its own failure. */
 bool callbacks_subscribe(CUpti_CallbackFunc callback);
 bool callbacks_subscribed(void);
+
+/* Whether another tool has them, and the plan is to do without. Then no launch is seen. */
+bool callbacks_taken(void);
+
 enum role callbacks_role(CUpti_CallbackId id);
 
 /* Turns the callbacks for launches, copies and waits on or off. */
@@ -16,6 +20,9 @@ void callbacks_watch_work(bool watch);
 void callbacks_launch_begins(void);
 /* Not under the lock, whose holder may be waiting for it. */
 void callbacks_launch_ended(void);
+
+/* Whether any thread is between those two. */
+bool callbacks_launching(void);
 
 /* Waits, a second or two at most, for other threads' launches to be queued. Each then falls on the
  * side of a window's edge where it was recorded. */

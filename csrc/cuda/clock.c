@@ -21,12 +21,18 @@ struct launch {
     _Atomic int64_t *duration;
 };
 
+struct cut {
+    bool wanted;
+    uint32_t region;
+};
+
 struct tick {
     CUevent event;
     int64_t not_before; /* host time before which the GPU cannot have reached it */
     int64_t recorded_at;
     struct span_record span;
     struct launch launch; /* if the span is one launch's */
+    struct cut cut;
 };
 
 /* Ticks [read, written) wait for the GPU. Tick read - 1 is kept: the next span starts there. */
@@ -37,7 +43,8 @@ struct clock {
     atomic_bool failed;
     size_t recycled; /* ticks before this one have given up their events */
     bool skipped;
-    struct launch launch; /* for the next tick */
+    struct launch launch; /* these two are for the next tick */
+    struct cut cut;
     int64_t ticked_at;
     int64_t reached; /* host time at which the GPU reached tick read - 1 */
     struct tick ring[RING];
@@ -114,6 +121,14 @@ static bool read_tick(struct clock *clock) {
             split_off_loading(tick);
         journal_write(&tick->span);
     }
+    if (tick->cut.wanted)
+        journal_write(&(struct cut_record){.kind = RECORD_CUT,
+                                           .gpu = clock->gpu,
+                                           .flags = tick->span.flags,
+                                           .region = tick->cut.region,
+                                           .segment = tick->span.segment,
+                                           .time = tick->recorded_at,
+                                           .reached = clock->reached});
     clock->read = index + 1;
     return true;
 }
@@ -192,9 +207,15 @@ void clock_time_launch(struct clock *clock, int64_t not_before, _Atomic int64_t 
     clock->launch = (struct launch){not_before, duration};
 }
 
+void clock_journal_cut(struct clock *clock, uint32_t region) {
+    clock->cut = (struct cut){true, region};
+}
+
 void clock_tick(struct clock *clock, struct span_record span) {
     const struct launch launch = clock->launch;
+    const struct cut cut = clock->cut;
     clock->launch = (struct launch){0};
+    clock->cut = (struct cut){0};
     if (clock->failed)
         return;
     const size_t index = clock->written;
@@ -210,6 +231,7 @@ void clock_tick(struct clock *clock, struct span_record span) {
     tick->not_before = tick->recorded_at = now_ns();
     tick->span = span;
     tick->launch = launch;
+    tick->cut = cut;
     tick->span.flags |= clock->skipped ? SPAN_LOST : 0;
     clock->skipped = false;
     if (check(clock, driver.CtxRecordEvent(clock->context, tick->event), "cuCtxRecordEvent"))

@@ -17,6 +17,9 @@ void clock_tick(struct clock *clock, struct span_record span);
  * Its length will be stored in `duration`. */
 void clock_time_launch(struct clock *clock, int64_t not_before, _Atomic int64_t *duration);
 
+/* The next tick gets a CUT record too. */
+void clock_journal_cut(struct clock *clock, uint32_t region);
+
 /* Journals `span` as empty instead, if the last tick was too recent for any launch since. */
 bool clock_share_tick(struct clock *clock, struct span_record span);
 

@@ -45,6 +45,16 @@ static const struct {
     {"cuCtxSynchronize*", WAIT},
     {"cuStreamSynchronize*", WAIT},
     {"cuEventSynchronize*", WAIT},
+    {"cuMemAlloc*", ALLOCATION},
+    {"cuMemFree*", ALLOCATION},
+    {"cuMemHostAlloc*", ALLOCATION},
+    {"cuMemHostRegister*", ALLOCATION},
+    {"cuMemHostUnregister*", ALLOCATION},
+    {"cuMemCreate", ALLOCATION},
+    {"cuMemMap", ALLOCATION},
+    {"cuMemUnmap", ALLOCATION},
+    {"cuMemSetAccess", ALLOCATION},
+    {"cuMemRelease", ALLOCATION},
 };
 
 enum role role_of(const char *call) {

@@ -1,7 +1,8 @@
 /* What each call of the driver means to a measurement. */
 #pragma once
 
-/* Those from KERNEL on are watched only while work matters. */
+/* Those from KERNEL on are watched only while work matters, or if slices are traced, those from
+ * KERNEL to OTHER_KERNEL. */
 enum role {
     NONE,
     PROFILER_START,
@@ -18,7 +19,8 @@ enum role {
     LINEAR_COPY,
     COPY,
     GPU_WAIT,
-    WAIT
+    WAIT,
+    ALLOCATION
 };
 
 enum role role_of(const char *call);

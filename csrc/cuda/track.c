@@ -4,7 +4,7 @@
 #include "core/regions.h"
 
 struct span_record track_span(const struct track *track, uint16_t flags) {
-    flags |= track->flags;
+    flags |= track->flags | (track->in_slice ? SPAN_SLICE : 0);
     return (struct span_record){.kind = regions.open || track->sampled ? RECORD_SPAN : 0,
                                 .gpu = track->gpu,
                                 .flags = flags,
@@ -19,9 +19,17 @@ void track_journal_untimed(const struct track *track, uint16_t flags) {
 }
 
 void track_cut(struct track *track, uint16_t flags) {
+    if (track->in_slice)
+        clock_journal_cut(track->clock, regions.innermost ? regions.innermost->id : 0);
     clock_tick(track->clock, track_span(track, flags));
     track->launches = 0;
     track->last_cut = clock_ticked_at(track->clock);
+}
+
+void track_cut_slice(struct track *track, bool in_slice) {
+    clock_journal_cut(track->clock, 0);
+    track_cut(track, 0);
+    track->in_slice = in_slice;
 }
 
 uint32_t track_record(struct track *track, uint32_t symbol, uint16_t flags, uint64_t size,

@@ -12,6 +12,7 @@ struct track {
     int64_t last_cut;  /* host time */
     bool saw_peer;     /* some work so far may wait for a peer */
     bool host_waited;  /* for the GPU, since the last marker */
+    bool in_slice;     /* the open span is */
     uint32_t launches; /* in the open span */
     uint16_t flags;    /* that the open span will get */
     uint32_t subject;  /* the LAUNCH record that a timed span or a window begins with */
@@ -25,6 +26,9 @@ void track_journal_untimed(const struct track *track, uint16_t flags);
 
 /* Ends the open span. */
 void track_cut(struct track *track, uint16_t flags);
+
+/* Ends it where a time slice begins or ends, or its odds change. */
+void track_cut_slice(struct track *track, bool in_slice);
 
 /* Journals a launch, and returns its number. */
 uint32_t track_record(struct track *track, uint32_t symbol, uint16_t flags, uint64_t size,

@@ -18,6 +18,7 @@
     X(CtxPopCurrent, "_v2")                                                                        \
     X(CtxRecordEvent, "")                                                                          \
     X(CtxWaitEvent, "")                                                                            \
+    X(DeviceGetAttribute, "")                                                                      \
     X(DeviceGetName, "")                                                                           \
     X(DeviceGetUuid, "_v2")                                                                        \
     X(EventCreate, "")                                                                             \

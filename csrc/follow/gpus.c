@@ -11,6 +11,8 @@
 #include "cuda/clock.h"
 #include "implicit.h"
 #include "journal/journal.h"
+#include "sources/trace.h"
+#include "timer.h"
 
 /* Following another context means waiting for the GPU, and starting the counters anew. */
 enum { MAX_HANDOVERS = 8 };
@@ -28,6 +30,7 @@ static struct state {
     int captures; /* under way, in any context */
     int handovers;
     bool finished, said_failure;
+    enum { COLD, WARMING, WARM } trace;
     bool uncertain; /* there may be contexts that we do not follow */
     struct table missed;
     CUcontext ignored;           /* the last context found not to be measured */
@@ -76,6 +79,18 @@ static void announce(const char *uuid) {
     mknod(path, S_IFREG | 0600, 0);
 }
 
+static int64_t advance_slices(void) {
+    int64_t due = 0;
+    EACH_GPU(gpu) {
+        if (!attached(gpu))
+            continue;
+        const int64_t own =
+            state.captures ? INT64_MAX : launches_advance(&gpu->launches, regions.open);
+        due = due && due < own ? due : own;
+    }
+    return due;
+}
+
 static void attach(struct gpu *gpu) {
     if (attached(gpu) || !gpu->context || state.captures)
         return;
@@ -87,6 +102,8 @@ static void attach(struct gpu *gpu) {
         session_drain_at_exit();
     else
         gpu->context = NULL;
+    if (attached(gpu) && plan.slicing)
+        timer_start(advance_slices);
 }
 
 static void release(struct gpu *gpu) {
@@ -175,6 +192,15 @@ static struct gpu *bind(CUcontext context, bool working) {
     return gpu;
 }
 
+/* The first launch that is traced stalls for milliseconds. So that is the program's first, which
+ * has to load its code anyway. */
+static void warm_trace_up(bool launching) {
+    if (state.trace == WARMING || (state.trace == COLD && launching))
+        trace_want(0, FOR_WARM_UP, ++state.trace == WARMING);
+    if (state.trace == WARMING)
+        session_drain_at_exit();
+}
+
 /* The driver is still setting the context up, so it is first used at a marker or at its work. */
 void gpus_context_created(CUcontext context) {
     if (state.created_count < MAX_GPUS)
@@ -186,7 +212,7 @@ void gpus_context_created(CUcontext context) {
 void gpus_join_late(void) {
     CUcontext context = NULL;
     state.uncertain = true;
-    if (driver.CtxGetCurrent(&context) == CUDA_SUCCESS && context)
+    if (driver.CtxGetCurrent(&context) == CUDA_SUCCESS && context && !bound_to(context))
         gpus_context_created(context);
 }
 
@@ -197,6 +223,7 @@ static void forget_created(CUcontext context) {
 }
 
 void gpus_context_ending(CUcontext context) {
+    warm_trace_up(false);
     forget_created(context);
     struct gpu *gpu = bound_to(context);
     if (gpu)
@@ -226,24 +253,32 @@ static void maybe_pause(void) {
     pause_host(pause);
 }
 
-void gpus_mark(bool start, bool may_share_event) {
+void gpus_mark(const struct region *region, bool start, bool may_share_event) {
     if (state.created_count)
         bind_current();
     EACH_GPU(gpu) {
         attach(gpu);
-        if (attached(gpu))
-            launches_mark(&gpu->launches, state.captures, may_share_event);
+        if (!attached(gpu))
+            continue;
+        if (plan.slicing && start && !state.captures) {
+            if (!region->calls && !region->depth)
+                slices_first_call(&gpu->launches.slices);
+            launches_advance(&gpu->launches, true);
+        }
+        launches_mark(&gpu->launches, state.captures, may_share_event);
     }
     if (plan.pausing && start && !state.captures)
         maybe_pause();
 }
 
-/* Without counters, work matters only until every context has been seen to do some. */
+/* Without counters, work matters only in slices, and until every context has been seen to do some.
+ */
 void gpus_review_watching(void) {
     bool done = !plan.watching && !implicit_wants_launches() && !state.created_count &&
-                !state.uncertain && !state.captures;
+                !state.uncertain && !state.captures && state.trace != WARMING;
     EACH_GPU(gpu) {
         done &= !gpu->context || gpu->used;
+        done &= !attached(gpu) || !(gpu->launches.track.in_slice || gpu->launches.slices.tracing);
     }
     if (done)
         callbacks_watch_work(false);
@@ -270,24 +305,39 @@ static void begin_launch(const struct gpu *gpu, CUcontext context, const struct 
     if (device < 0 || state.finished)
         return;
     implicit_begin_launch(work->name, device);
-    if (!implicit_wants_launches()) /* that was the last */
-        gpus_review_watching();
     if (!gpu)
         journal_missed_work(NOTE_SECOND_CONTEXT, device);
 }
 
-void gpus_enter(CUcontext context, const struct work *work) {
+static void slice_work(struct gpu *gpu) {
+    launches_advance(&gpu->launches, regions.open);
+    slices_work(&gpu->launches.slices, &gpu->launches.track);
+}
+
+void gpus_enter(CUcontext context, struct work *work) {
     struct gpu *gpu = !context ? NULL : work ? working_on(context) : bound_to(context);
-    if (work && implicit_wants_launches())
-        begin_launch(gpu, context, work);
+    if (gpu && work && (regions.open || plan.sampling))
+        attach(gpu);
+    const bool followed = gpu && attached(gpu) && !state.captures;
+    if (work) {
+        work->listed = implicit_lists_launch();
+        if (followed && plan.slicing)
+            slice_work(gpu);
+        if (gpu && plan.slicing && plan.budget_ppm && !state.captures)
+            warm_trace_up(work->flags & LAUNCH_KERNEL);
+        if (work->listed && !(followed && launches_trace_suffices(&gpu->launches)))
+            begin_launch(gpu, context, work);
+        gpus_review_watching();
+    }
     if (gpu && work && state.captures)
         journal_missed_work(NOTE_DURING_CAPTURE, ordinal(gpu));
-    if (!gpu || state.captures)
-        return;
-    if (work && (regions.open || plan.sampling))
-        attach(gpu);
-    if (attached(gpu) && plan.watching)
+    if (followed && plan.watching)
         launches_enter(&gpu->launches, work);
+}
+
+const struct track *gpus_track(CUcontext context) {
+    const struct gpu *gpu = context ? bound_to(context) : NULL;
+    return gpu && attached(gpu) && !state.captures ? &gpu->launches.track : NULL;
 }
 
 void gpus_leave(CUcontext context) {
@@ -330,9 +380,11 @@ bool gpus_capturing(void) {
 }
 
 void gpus_finish(void) {
+    warm_trace_up(false);
     EACH_GPU(gpu) {
         release(gpu);
     }
+    trace_finish(false); /* it may have been used for nothing but its warm-up */
     state.created_count = 0;
     state.finished = state.uncertain = true;
     table_clear(&state.missed);

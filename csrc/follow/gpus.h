@@ -2,6 +2,7 @@
  * session lock. */
 #pragma once
 
+#include "core/names.h"
 #include "cuda/vendor.h"
 #include "launches.h"
 
@@ -12,11 +13,14 @@ void gpus_context_ending(CUcontext context);
 void gpus_join_late(void);
 
 /* A marker is about to change the open regions. */
-void gpus_mark(bool start, bool may_share_event);
+void gpus_mark(const struct region *region, bool start, bool may_share_event);
 
 /* The program enters the driver to submit work, or with no `work` to wait for it, and leaves it. */
-void gpus_enter(CUcontext context, const struct work *work);
+void gpus_enter(CUcontext context, struct work *work);
 void gpus_leave(CUcontext context);
+
+/* NULL unless that context is followed, and no capture is under way. */
+const struct track *gpus_track(CUcontext context);
 
 /* The program is about to build or upload a graph. */
 void gpus_before_graph(void);

@@ -15,6 +15,7 @@
 #include "implicit.h"
 #include "journal/journal.h"
 #include "sources/cubins.h"
+#include "sources/driver_calls.h"
 
 static _Thread_local bool began_capture;
 /* Once work that waits for a peer is captured, any graph may hold it. */
@@ -98,24 +99,41 @@ static bool capture_is_over(CUresult result) {
 
 static void on_exit_from(enum role role, const CUpti_CallbackData *call) {
     const CUresult result = *(const CUresult *)call->functionReturnValue;
+    const struct track *const track = gpus_track(call->context);
     cubins_await(NULL, NULL);
+    if (track && driver_call_is_open(call->correlationId))
+        driver_call_ends(track, result == CUDA_SUCCESS);
     if (role == BEGIN_CAPTURE ? result != CUDA_SUCCESS
                               : role == END_CAPTURE && capture_is_over(result)) {
         began_capture = false;
         gpus_capture_ended();
-    } else if (role >= KERNEL) {
+    } else if (role >= KERNEL && role <= WAIT) {
         gpus_leave(call->context);
     }
 }
 
+static void begin_call(const CUpti_CallbackData *call, enum driver_role role,
+                       const struct work *work) {
+    const struct track *const track = plan.slicing ? gpus_track(call->context) : NULL;
+    const uint8_t flags =
+        !work || !work->listed ? 0 : DRIVER_LISTED | (implicit_in_launch() ? DRIVER_OWN_REGION : 0);
+    if (track)
+        driver_call_begins(track, role, flags, work ? work->name : call->functionName,
+                           call->correlationId);
+}
+
 static void on_work(enum role role, const CUpti_CallbackData *call) {
     CUstream stream = UNKNOWN_STREAM;
-    const struct work work = describe(role, call, &stream);
-    if (captured(call, stream))
+    struct work work = describe(role, call, &stream);
+    const bool copy = role >= LINEAR_COPY;
+    if (captured(call, stream)) {
         graph_flags |= work.flags & LAUNCH_PEER;
-    else
+    } else {
         gpus_enter(call->context, &work);
-    if (plan.counting || plan.sampling || (work.flags && implicit_in_launch()))
+        begin_call(call, copy ? DRIVER_COPY : role == GRAPH ? DRIVER_GRAPH : DRIVER_KERNEL, &work);
+    }
+    if (plan.counting || plan.sampling || (plan.slicing && copy) ||
+        (work.flags && implicit_in_launch()))
         callbacks_launch_begins();
 }
 
@@ -135,6 +153,9 @@ static void on_call(enum role role, const CUpti_CallbackData *call) {
     } else if (role == WAIT) {
         torch_profiler_check();
         gpus_enter(call->context, NULL);
+        begin_call(call, DRIVER_WAIT, NULL);
+    } else if (role == ALLOCATION) {
+        begin_call(call, DRIVER_ALLOCATION, NULL);
     } else if (role >= KERNEL) {
         on_work(role, call);
     }
@@ -159,14 +180,19 @@ static void CUPTIAPI callback(void *unused, CUpti_CallbackDomain domain, CUpti_C
     session_leave();
 }
 
-static void before_marker(bool start, bool may_share_event) {
+static void before_marker(const struct region *region, bool start, bool may_share_event) {
     torch_profiler_check();
-    gpus_mark(start, may_share_event);
+    if (callbacks_taken())
+        gpus_join_late();
+    gpus_mark(region, start, may_share_event);
 }
 
 void hooks_install(void) {
-    if (callbacks_subscribed() || !callbacks_subscribe(callback))
+    if (callbacks_subscribed() || callbacks_taken() ||
+        (!callbacks_subscribe(callback) && !callbacks_taken()))
         return;
+    if (callbacks_taken())
+        plan.slicing = plan.counting = plan.mixes = false;
     torch_profiler_find();
     regions_observe(before_marker);
 }

@@ -7,7 +7,7 @@
 
 static struct implicit {
     struct region *whole_run, *launch;
-    uint64_t launches;
+    uint64_t listed, launches;
     bool marked, said_limit;
 } state;
 
@@ -35,6 +35,14 @@ bool implicit_wants_launches(void) {
     return (plan.kernels || state.whole_run) && !state.said_limit;
 }
 
+bool implicit_lists_launch(void) {
+    if (!implicit_wants_launches() || !regions.open)
+        return false;
+    if (state.listed++ == plan.most_launches)
+        journal_note_once(&state.said_limit, NOTE_TOO_MANY_LAUNCHES, plan.most_launches);
+    return !state.said_limit;
+}
+
 void implicit_begin_launch(const char *symbol, int gpu) {
     if (state.launch) {
         callbacks_await_launches();
@@ -42,10 +50,6 @@ void implicit_begin_launch(const char *symbol, int gpu) {
     }
     if (!regions.open)
         return;
-    if (state.launches == plan.most_launches) {
-        journal_note_once(&state.said_limit, NOTE_TOO_MANY_LAUNCHES, state.launches);
-        return;
-    }
     own_launch = ++state.launches;
     regions_mark(state.launch = names_kernel(symbol, gpu, regions_enclosing()), true);
 }

@@ -4,6 +4,7 @@
 #include "base/util.h"
 #include "core/regions.h"
 #include "cuda/callbacks.h"
+#include "implicit.h"
 #include "sources/cubins.h"
 #include "sources/sampler.h"
 #include "sources/trace.h"
@@ -140,6 +141,8 @@ static void describe_to_sampler(struct launches *l, const struct work *work) {
         cubins_await(kernel, work->flags & LAUNCH_KERNEL ? work->name : NULL);
     struct stratum *stratum = NULL;
     const struct draw draw = draw_mix(l, work, novel, &stratum);
+    if (draw.pass >= 0 && work->listed && !implicit_in_launch()) /* it will not be traced */
+        implicit_begin_launch(work->name, l->track.gpu);
     const uint16_t flags = begin_chosen(l, draw, kernel, stratum);
     if (novel || flags)
         track_record(&l->track, kernel->symbol, work->flags | flags, kernel->cubin, draw.odds);
@@ -182,10 +185,26 @@ void launches_leave(struct launches *l) {
     window_host_returns(&l->window);
 }
 
+/* A cut must not split the span of a chosen launch, or pass a launch on its way to the queue. */
+int64_t launches_advance(struct launches *l, bool in_region) {
+    if (l->window.open || l->track.flags & SPAN_TIMED || callbacks_launching())
+        return now_ns() + SLICE_LENGTH / 8;
+    const bool listing = implicit_wants_launches();
+    const int64_t due = slices_advance(&l->slices, &l->track, in_region && trace_usable(), listing);
+    if (l->track.in_slice)
+        callbacks_watch_work(true);
+    return due;
+}
+
+bool launches_trace_suffices(const struct launches *l) {
+    return l->track.in_slice && trace_running() && (l->track.sampled || !plan.counting);
+}
+
 void launches_mark(struct launches *l, bool capturing, bool may_share) {
     struct track *const track = &l->track;
     const uint16_t flags = SPAN_LAST | (track->host_waited ? SPAN_WAITED : 0);
     window_host_arrives(&l->window, track, false);
+    track->launches += callbacks_taken(); /* any span may have work */
     if (capturing) {
         if (regions.open)
             track_journal_untimed(track, SPAN_CAPTURE | SPAN_LAST);
@@ -237,6 +256,22 @@ static bool await_sampler(struct launches *l, const char *uuid) {
     return sampled;
 }
 
+static void journal_limits(int gpu) {
+    struct limits_record limits = {.kind = RECORD_LIMITS, .gpu = gpu};
+    int major = 0;
+#define ASK(field, name) driver.DeviceGetAttribute((int *)&field, CU_DEVICE_ATTRIBUTE_##name, gpu)
+    const bool failed = ASK(major, COMPUTE_CAPABILITY_MAJOR) ||
+                        ASK(limits.sms, MULTIPROCESSOR_COUNT) ||
+                        ASK(limits.threads, MAX_THREADS_PER_MULTIPROCESSOR) ||
+                        ASK(limits.blocks, MAX_BLOCKS_PER_MULTIPROCESSOR) ||
+                        ASK(limits.registers, MAX_REGISTERS_PER_MULTIPROCESSOR) ||
+                        ASK(limits.shared, MAX_SHARED_MEMORY_PER_MULTIPROCESSOR) ||
+                        ASK(limits.reserved, RESERVED_SHARED_MEMORY_PER_BLOCK);
+    limits.major = major;
+    if (!failed)
+        journal_write(&limits);
+}
+
 void launches_attach(struct launches *l, int gpu, CUcontext context, const char *uuid) {
     *l =
         (struct launches){.track = {.gpu = gpu, .context = context, .recorded = l->track.recorded}};
@@ -249,6 +284,9 @@ void launches_attach(struct launches *l, int gpu, CUcontext context, const char 
                        .timed_launch = !sampled && plan.patching ? 2 : 0,
                        .random = plan_seed(mix(now_ns(), gpu))};
     bursts_begin(&l->bursts);
+    slices_begin(&l->slices);
+    if (plan.slicing)
+        journal_limits(gpu);
     l->track.clock = clock_open(gpu, context);
     if (l->track.clock)
         clock_tick(l->track.clock, (struct span_record){0});
@@ -268,7 +306,8 @@ void launches_detach(struct launches *l, bool capturing) {
     const bool idle = !capturing && clock_settle(track->clock);
     l->window.open &= idle;
     launches_mark(l, capturing, false);
-    trace_want(track->gpu, false);
+    trace_want(track->gpu, FOR_BURST, false);
+    trace_want(track->gpu, FOR_SLICE, false);
     if (idle) {
         clock_settle(track->clock);
         window_shut_down(&l->window, track);

@@ -4,6 +4,7 @@
 
 #include "cuda/pause.h"
 #include "sources/bursts.h"
+#include "sources/slices.h"
 #include "sources/window.h"
 
 struct launches {
@@ -11,6 +12,7 @@ struct launches {
     struct window window;
     struct draws draws;
     struct bursts bursts;
+    struct slices slices;
     struct table members; /* the kernels that have run in each set of open regions */
     CUstream pause_stream;
     struct { /* the launch that is being timed or counted */
@@ -28,6 +30,12 @@ void launches_detach(struct launches *launches, bool capturing);
 
 /* Waits for the work so far. False if the GPU makes no progress for that long. */
 bool launches_finish_within(struct launches *launches, int64_t timeout);
+
+/* Begins or ends a time slice if that is due, and returns when to ask again. */
+int64_t launches_advance(struct launches *launches, bool in_region);
+
+/* Whether kernels are listed from the trace alone. Otherwise each launch needs its own region. */
+bool launches_trace_suffices(const struct launches *launches);
 
 /* `may_share`: this marker may use the last one's tick, if it follows at once. */
 void launches_mark(struct launches *launches, bool capturing, bool may_share);

@@ -37,6 +37,12 @@ PERFCTR_API void perfctr_recording_drain(void);
 /* Notes that torch.compile met a marker, and either left it out or split its graph there. */
 PERFCTR_API void perfctr_recording_compiled(int left_out);
 
+/* Says that PyTorch begins or has ended a graph capture, in case there are no callbacks. */
+PERFCTR_API void perfctr_recording_capture(int begins);
+
+/* Names the PyTorch module that this thread is in, or with an empty name none. */
+PERFCTR_API void perfctr_recording_module(const char *name);
+
 #ifdef __cplusplus
 }
 #endif

@@ -30,6 +30,14 @@ enum record_kind {
     RECORD_WORK,
     RECORD_PART,
     RECORD_CALL,
+    RECORD_LIMITS,
+    RECORD_SLICE,
+    RECORD_CUT,
+    RECORD_DRIVER_CALL,
+    RECORD_SHAPE,
+    RECORD_KERNEL,
+    RECORD_COPY,
+    RECORD_OPERATOR,
 };
 
 enum note_topic {
@@ -65,6 +73,7 @@ enum note_topic {
     NOTE_BAD_AMOUNT,
     NOTE_TOO_MANY_UNITS,
     NOTE_MPI, /* its code is whether the MPI was recognised, and its text the MPI's version */
+    NOTE_NO_CALLBACKS,
 };
 
 enum name_flag { NAME_WHOLE_RUN = 1, NAME_KERNEL = 2, NAME_FILTERED = 4 };
@@ -81,6 +90,7 @@ enum span_flag {
     SPAN_TRACED = 512,   /* its kernels were traced */
     SPAN_SOLE = 1024,    /* its regions have had only one kernel so far */
     SPAN_STARVED = 2048, /* the GPU had run out of work at its end */
+    SPAN_SLICE = 4096,   /* it lies in a time slice, where everything is traced */
 };
 
 enum launch_flag {
@@ -116,6 +126,28 @@ enum part_role {
     /* A run of a communicator's ranks in MPI_COMM_WORLD. `peer` is the first, `tag` the step,
      * `bytes` their number, and `request` this process's own rank among all of them. */
     PART_MEMBERS,
+};
+
+enum driver_role {
+    DRIVER_KERNEL = 1,
+    DRIVER_GRAPH,
+    DRIVER_COPY, /* or a fill, a prefetch or a wait on the GPU */
+    DRIVER_WAIT,
+    DRIVER_ALLOCATION,
+};
+
+enum driver_flag {
+    DRIVER_UNTRACED = 1,   /* the trace was off, as for a window */
+    DRIVER_LISTED = 2,     /* its work is to be listed by kernel */
+    DRIVER_OWN_REGION = 4, /* it has markers of its own around it */
+};
+
+enum copy_flag {
+    COPY_FROM_HOST = 1,
+    COPY_TO_HOST = 2,
+    COPY_PAGEABLE = 4,
+    COPY_TO_PEER = 8,
+    COPY_FILL = 16,
 };
 
 struct journal_header {
@@ -254,4 +286,83 @@ struct part_record {
     int32_t peer, tag;
     int64_t bytes;
     int64_t request; /* its handle, or 0 in a blocking call */
+};
+
+/* What one SM has room for. Shared memory is in bytes. */
+struct limits_record {
+    uint8_t kind, gpu;
+    uint16_t major; /* of the compute capability */
+    uint32_t sms, threads, blocks, registers, shared;
+    uint32_t reserved; /* shared memory that each block takes beside its own */
+    uint32_t unused;
+};
+
+/* From this time on, slices are drawn with odds of one in so many. */
+struct slice_record {
+    uint8_t kind, gpu;
+    uint16_t unused_flags;
+    uint32_t one_in;
+    int64_t unused;
+    int64_t time;
+    int64_t unused_end;
+};
+
+/* The end of a span in a slice, or of the one before a slice. */
+struct cut_record {
+    uint8_t kind, gpu;
+    uint16_t flags;  /* the span's */
+    uint32_t region; /* the innermost that was open in it */
+    int64_t segment;
+    int64_t time;    /* at which the host recorded the event */
+    int64_t reached; /* and the GPU reached it */
+};
+
+/* A call of the driver in a slice. It is written as the call returns. */
+struct driver_call_record {
+    uint8_t kind, gpu, role, flags;
+    uint32_t symbol; /* of its kernel, or else of the function */
+    uint32_t correlation;
+    uint32_t region; /* the innermost of its thread */
+    int64_t start;
+    int64_t end;
+};
+
+/* How a kernel was launched. Shapes are numbered from 1. */
+struct shape_record {
+    uint8_t kind, unused;
+    uint16_t registers; /* of each thread */
+    uint32_t number;
+    uint32_t grid_x;
+    uint16_t grid_y, grid_z, block_x, block_y, block_z, unused_block;
+    uint32_t shared;   /* bytes for each block */
+    uint32_t carveout; /* and for all blocks on an SM */
+};
+
+/* KERNEL and COPY are the GPU's work for the driver call with that correlation ID. */
+struct kernel_record {
+    uint8_t kind, unused;
+    uint16_t stream;
+    uint32_t correlation;
+    uint32_t symbol;
+    uint32_t shape; /* 0 once there are too many */
+    int64_t start;
+    int64_t end;
+};
+
+struct copy_record {
+    uint8_t kind, flags;
+    uint16_t stream;
+    uint32_t correlation;
+    int64_t bytes;
+    int64_t start;
+    int64_t end;
+};
+
+/* The PyTorch operator that made a driver call. It comes before that call's record. */
+struct operator_record {
+    uint8_t kind, backward;
+    uint16_t unused_flags;
+    uint32_t correlation;
+    uint32_t name, module; /* symbols, or 0 */
+    int64_t unused[2];
 };

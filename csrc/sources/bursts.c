@@ -69,13 +69,13 @@ void bursts_launch(struct bursts *b, struct track *track, const struct work *wor
         draw(b, track, certain);
     b->left = work->flags & LAUNCH_GRAPH ? 0 : certain ? AFTER_NOVEL : b->left - 1;
     b->forced += b->certain;
-    trace_want(track->gpu, b->on);
+    trace_want(track->gpu, FOR_BURST, b->on);
     set_kind(track, b->on && trace_running() ? SPAN_TRACED : 0);
     if (track->flags & SPAN_TRACED)
         trace_launch(work->correlation, track->gpu, b->number);
 }
 
 void bursts_skip(struct track *track, uint16_t kind) {
-    trace_want(track->gpu, false);
+    trace_want(track->gpu, FOR_BURST, false);
     set_kind(track, kind);
 }

@@ -13,6 +13,7 @@ struct work {
     uint64_t size;     /* a kernel's threads or a copy's length; 1 if that is not known */
     uint16_t flags;    /* LAUNCH_KERNEL or LAUNCH_GRAPH, and LAUNCH_PEER */
     bool cooperative;
+    bool listed;           /* among its region's kernels */
     uint32_t correlation;  /* CUPTI's number for this call of the driver */
     const char *name;      /* the kernel's symbol, or the driver call */
     struct kernel *kernel; /* NULL unless the plan follows every launch */

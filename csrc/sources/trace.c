@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "activities.h"
+#include "base/plan.h"
 #include "base/util.h"
 #include "core/regions.h"
 #include "core/session.h"
@@ -24,7 +26,7 @@ static struct origin {
 } origins[REMEMBERED];
 
 static struct {
-    uint64_t wanted, held; /* by GPU, as bits */
+    uint64_t wanted[FOR_WARM_UP + 1], held; /* by GPU, as bits */
     bool running, registered, failed, flushing;
     pthread_t flusher;
 } state;
@@ -57,9 +59,13 @@ static void CUPTIAPI read_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     (void)context, (void)stream, (void)size;
     const int64_t unix_offset = clock_ns(CLOCK_REALTIME) - now_ns();
     CUpti_Activity *record = NULL;
-    while (accepting && used && cupti.ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS)
+    while (accepting && used &&
+           cupti.ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) {
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
             journal_kernel((const CUpti_ActivityKernel9 *)record, unix_offset);
+        if (plan.slicing)
+            activities_journal(record, unix_offset);
+    }
     free(buffer);
 }
 
@@ -85,6 +91,21 @@ static bool check(CUptiResult result, const char *call) {
     return result == CUPTI_SUCCESS;
 }
 
+/* Bursts need only the kernels. */
+static bool switch_kinds(__typeof__(cupti.ActivityEnable) function, const char *name) {
+    static const CUpti_ActivityKind kinds[] = {
+        CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+        CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
+    bool done = true;
+    for (size_t i = 0; i < (plan.slicing ? sizeof kinds / sizeof *kinds : 1); i++)
+        done &= check(function(kinds[i]), name);
+    return done;
+}
+
+static bool stop(void) {
+    return switch_kinds(cupti.ActivityDisable, "cuptiActivityDisable");
+}
+
 static bool start(void) {
     if (!state.registered) {
         if (!check(cupti.ActivityRegisterCallbacks(provide_buffer, read_buffer),
@@ -94,26 +115,32 @@ static bool start(void) {
         state.registered = true;
         state.flushing = start_thread(&state.flusher, keep_flushing);
     }
-    return check(cupti.ActivityEnable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),
-                 "cuptiActivityEnable");
+    return switch_kinds(cupti.ActivityEnable, "cuptiActivityEnable") || !stop();
+}
+
+static bool is_wanted(void) {
+    return state.wanted[FOR_BURST] || state.wanted[FOR_SLICE] || state.wanted[FOR_WARM_UP];
 }
 
 /* torch.profiler takes CUPTI's buffers over for good. */
+bool trace_usable(void) {
+    return !state.failed && !torch_profiler_seen();
+}
+
 static void update(void) {
-    const bool on = state.wanted && !state.held && !state.failed && !torch_profiler_seen();
+    const bool on = is_wanted() && !state.held && trace_usable();
     if (on && !state.running)
         state.running = start();
     else if (!on && state.running)
-        state.running = !check(cupti.ActivityDisable(CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL),
-                               "cuptiActivityDisable");
+        state.running = !stop();
 }
 
 static void set_bit(uint64_t *bits, int gpu, bool on) {
     *bits = (*bits & ~(UINT64_C(1) << gpu)) | (uint64_t)on << gpu;
 }
 
-void trace_want(int gpu, bool on) {
-    set_bit(&state.wanted, gpu, on);
+void trace_want(int gpu, enum trace_use use, bool on) {
+    set_bit(&state.wanted[use], gpu, on);
     update();
 }
 
@@ -138,8 +165,8 @@ void trace_launch(uint32_t correlation, int gpu, uint16_t burst) {
 
 void trace_finish(bool idle) {
     if (state.registered && idle && !torch_profiler_seen())
-        cupti.ActivityFlushAll(state.wanted ? 0 : CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
-    if (state.wanted) /* by another GPU */
+        cupti.ActivityFlushAll(is_wanted() ? 0 : CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    if (is_wanted()) /* by another GPU */
         return;
     accepting = false;
     if (state.flushing)

@@ -6,9 +6,13 @@
 #include <stdint.h>
 
 /* Each GPU may want the trace on, and each may hold it off, which outranks that. */
-void trace_want(int gpu, bool on);
+enum trace_use { FOR_BURST, FOR_SLICE, FOR_WARM_UP };
+void trace_want(int gpu, enum trace_use use, bool on);
 void trace_hold_off(int gpu, bool held);
 bool trace_running(void);
+
+/* False once it has failed, or another tool has taken it over. */
+bool trace_usable(void);
 
 /* Says where the kernels of the launch with that correlation ID belong. */
 void trace_launch(uint32_t correlation, int gpu, uint16_t burst);

@@ -85,19 +85,16 @@ static bool push_range(struct window *w, const struct track *track, int pass) {
     return counters_push(w->counters, track->recorded + 1);
 }
 
-/* Patched kernels count nothing while they are traced. */
-static bool begin_instructions(struct window *w, const struct track *track) {
-    w->opened_at = now_ns();
-    trace_hold_off(track->gpu, true);
-    const bool begun = instructions_begin(&w->instructions);
-    trace_hold_off(track->gpu, begun);
-    return begun;
-}
-
+/* Patched kernels count nothing while they are traced, and other windows gain a kernel. */
 bool window_open(struct window *w, struct track *track, int pass) {
     const int64_t began = now_ns();
     w->change_cost = 0;
-    w->open = track->sampled ? begin_instructions(w, track) : push_range(w, track, pass);
+    trace_hold_off(track->gpu, true);
+    w->opened_at = now_ns();
+    const int64_t switching = w->opened_at - began;
+    w->open = track->sampled ? instructions_begin(&w->instructions) : push_range(w, track, pass);
+    w->opened_at -= switching;
+    trace_hold_off(track->gpu, w->open);
     w->failed = !w->open;
     track_cut(track, SPAN_PAUSE);
     window_delayed_host(track, began, DELAY_COUNTING);
@@ -121,11 +118,11 @@ static void end_counting(struct window *w, const struct track *track) {
     const bool entered = enter_context(w, track);
     if (track->sampled) {
         instructions_end(&w->instructions, track->subject);
-        trace_hold_off(track->gpu, false);
         w->failed |= w->instructions.failed;
     } else {
         counters_pop(w->counters);
     }
+    trace_hold_off(track->gpu, false);
     if (entered)
         driver.CtxPopCurrent(&(CUcontext){NULL});
 }

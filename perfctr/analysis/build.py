@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from perfctr.analysis import joining
+from perfctr.analysis import joining, traced
 from perfctr.analysis.communication import values as comm
 from perfctr.analysis.communication.waiting import add_waiting
 from perfctr.analysis.counters.record import SamplerRecord
@@ -76,6 +76,7 @@ class _Builder:
         self.sampler = SamplerRecord(folder.mailbox, self.blame)
         self.runs = read_runs(folder, self.describe, self.sampler)
         self.first, self.gpus = self.runs.steps[0], self.runs.gpus
+        self.counts_launches = any(self.manifest.steps) and not self.runs.no_callbacks
         self.cards = {uuid: card for uuid, card in self.runs.cards.items() if uuid in self.gpus}
 
     def describe(self, note: Note) -> str:
@@ -137,6 +138,8 @@ class _Builder:
             for key, found in parts.items()
             if found
         ]
+        names = {r.identity: self.name(key) for key, found in self.first.items() for r in found}
+        result.streams = traced.streams(self.runs.with_kernels, names, self.gpus, zero)
         last = (zero + max(own.ends[-1] for own in result.activity)) / 1e9
         points = min(self.manifest.stretches, STRETCHES) // max(len(self.cards), 1)
         if (offset := self.manifest.unix_offset) is not None:
@@ -212,7 +215,7 @@ class _Builder:
             rank=rank,
             host="" if rank is None else self.manifest.host,
             parent=readings[0].parent,
-            launches=launches if key.uuid and any(self.manifest.steps) else None,
+            launches=launches if key.uuid and self.counts_launches else None,
             scatter=max((r.scatter for r in readings), key=lambda own: sum(own.values())),
         )
         gpu_time = total([reading.gpu_time for reading in finished])
@@ -231,7 +234,8 @@ class _Builder:
         chips = self.manifest.chips
         chip = chips.get(key.uuid or "") or next(iter(chips.values()), None)
         counters = joining.counters(self.manifest.steps, runs, in_formulas=True)
-        self.evaluator.fill(region, chip, built_in, counters)
+        self.evaluator.fill(region, chip, built_in, counters, traced.own_time(finished))
+        traced.add_to(region, finished)
         add_work(region, [reading.work for reading in readings], self.work)
         if self.manifest.comm and key.within is None:
             region.metrics |= comm.joined([reading.comm for reading in readings])

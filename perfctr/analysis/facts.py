@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from perfctr.model.intervals import Array
 from perfctr.recording import records as r
 
@@ -35,6 +37,8 @@ class Facts:
     kernels: dict[int, tuple[int, int]] = field(default_factory=dict)  # GPU, and enclosing region
     symbols: dict[int, str] = field(default_factory=dict)
     places: Places = field(default_factory=dict)
+    shapes: dict[int, list[int]] = field(default_factory=dict)  # as in SHAPE records
+    limits: dict[int, list[int]] = field(default_factory=dict)  # by GPU, as in LIMITS records
     variables: dict[str, str] = field(default_factory=dict)
     notes: list[Note] = field(default_factory=list)
 
@@ -61,6 +65,18 @@ class Facts:
     def add_cubins(self, cubins: Array) -> None:
         for symbol, offset, cubin, size in cubins[["symbol", "offset", "hash", "size"]].tolist():
             self.places.setdefault(symbol, []).append((cubin, offset, size))
+
+    def add_shapes(self, shapes: Array, limits: Array) -> None:
+        self.shapes |= {
+            number: [registers, *rest] for _, registers, number, *rest in shapes.tolist()
+        }
+        self.limits |= {gpu: rest for _, gpu, *rest in limits.tolist()}
+
+    def marked_around(self, regions: Array) -> Array:
+        """Each region, or if it is one launch's, the region that launched that."""
+        distinct, own = np.unique(regions, return_inverse=True)
+        outer = [self.kernels.get(region, (0, region))[1] for region in distinct.tolist()]
+        return np.array(outer, regions.dtype)[own]
 
     @property
     def implicit(self) -> list[int]:

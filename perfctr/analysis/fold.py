@@ -16,6 +16,7 @@ from perfctr.analysis.counters.sums import SamplerState
 from perfctr.analysis.energy.fold import PowerFold
 from perfctr.analysis.gpu import Wanted
 from perfctr.analysis.process import Process
+from perfctr.analysis.regions.calls import NEVER
 from perfctr.analysis.users import User
 from perfctr.groups.model import sensors_needed
 from perfctr.nvidia.driver import uuid_text
@@ -48,6 +49,8 @@ class Fold:
         )
         stretches = folder.manifest.stretches * (step == 0)
         self.wanted = Wanted(folder.manifest.steps[step], sampled, bool(self._sensors), stretches)
+        self.wanted.sliced = folder.manifest.sliced and step == 0
+        self.wanted.replay = folder.manifest.replay
         self.sums = checkpoint.load(self._path / checkpoint.NAME, Sums)
         self._saved = self._progress()
 
@@ -101,6 +104,8 @@ class Fold:
             read = now - LAG if process.reader.at_end else process.reached / 1e9
             if (work := process.on(uuid)) and work.attached:
                 read = min(read, max(work.reached / 1e9, read - GRACE))
+            if work and (pending := process.pending.gpus.get(work.index)):
+                read = min(read, max(pending.first_listed / 1e9, read - GRACE))
             moments.append(read)
         return min(moments)
 
@@ -130,7 +135,10 @@ class Fold:
             if not power.reader.at_end and power.reader.reached <= min(reached, now):
                 power.read(self._folder.path / POWER)
             elif behind and (reached < now or now == math.inf):
-                behind[1].read(behind[0], behind[2])
+                path, process, wanted = behind
+                process.read(path, wanted)
+                read = int(min(now * 1e9, NEVER)) if process.reader.at_end else process.reached
+                process.fold_trace(read, wanted)
             else:
                 break
             if len(unread) < 2 or (behind and not behind[1].reader.at_end):

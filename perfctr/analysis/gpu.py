@@ -12,6 +12,7 @@ from perfctr.analysis.regions.placing import PLACED, Placing
 from perfctr.analysis.tables import Kind, appended, no_rows, table
 from perfctr.analysis.time.gpu import TimeSums
 from perfctr.analysis.time.spans import LAUNCH, SPAN, TRACED, is_clean
+from perfctr.analysis.trace.slices import SliceSums
 from perfctr.model.intervals import Array
 from perfctr.recording import records as r
 from perfctr.recording.records import has
@@ -29,6 +30,8 @@ class Wanted:
     sampled: list[str] = field(default_factory=list)  # the UUIDs of those GPUs
     with_power: bool = False
     most_stretches: int = 0  # of all regions together
+    sliced: bool = False
+    replay: bool = False
 
 
 @dataclass
@@ -42,12 +45,14 @@ class GpuWork:
     attachments: list[list[int]] = field(default_factory=list)
     began: int = 0  # in nanoseconds
     reached: int = 0
+    first_attached: int = 0
     launches: int = 0  # that have a record
     window: int = 0  # the number of the launch that opened the latest
 
     times: TimeSums = field(default_factory=TimeSums)
     windows: WindowSums = field(default_factory=WindowSums)
     samples: SampledWork = field(default_factory=SampledWork)
+    slices: SliceSums = field(default_factory=SliceSums)
     placing: Placing = field(default_factory=Placing)
     history: History = field(default_factory=History)
     # These wait until there are enough of them to compare:
@@ -65,7 +70,7 @@ class GpuWork:
     def attach(self, segment: int, time: int) -> None:
         self.attachments.append([segment, NEVER])
         self.placing.segment = max(self.placing.segment, segment)
-        self.reached = max(self.reached, time)
+        self.reached, self.first_attached = max(self.reached, time), self.first_attached or time
 
     def was_attached(self, segments: Array) -> Array:
         firsts, lasts = np.array(self.attachments).T
@@ -110,6 +115,7 @@ class GpuWork:
         launches = self._numbered(_placed(LAUNCH, those(r.RECORD_LAUNCH, r.LAUNCH), calls))
         self.spans, self.recorded = appended(self.spans, spans), appended(self.recorded, launches)
         self.placing.add_spans(spans)
+        self.slices.add_spans(spans)
         if len(delays := those(r.RECORD_DELAY, r.DELAY)):
             self.times.add_delays(delays, calls)
         if not self.sampled:

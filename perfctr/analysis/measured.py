@@ -1,5 +1,6 @@
 """What is asked of one process's work on one GPU, however it was measured, and why it may fail."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -45,6 +46,10 @@ PART_OF_A_GPU = (
     "the program used a green context, which has only some of the SMs. Peaks, and so shares of "
     "peak, are not scaled to that part of the GPU"
 )
+NO_CALLBACKS = (
+    "torch.profiler has run in this process, and keeps CUPTI's callbacks once it has finished. "
+    "Flops, kernels, busy time and counter windows need those. Measure first, or in a new process"
+)
 NO_WORK = "the region gave the GPU no work to average over"
 
 
@@ -58,6 +63,7 @@ class Counted:
 
     values: dict[str, Value]
     in_formulas: dict[str, Value] = field(default_factory=dict)
+    derived: Collection[str] = ()  # those that need the kernels' code
 
 
 class Times(Protocol):

@@ -21,7 +21,7 @@ FAILURES = {
     r.NOTE_COUNTERS_FAILED: "cannot read GPU counters",
     r.NOTE_PAUSES_FAILED: "the pauses stopped",
     r.NOTE_MIXES_FAILED: "kernels' instructions were not counted, so opcodes only bound the flops",
-    r.NOTE_TRACE_FAILED: "kernels were not traced, so the flops of mixed regions are only bounded",
+    r.NOTE_TRACE_FAILED: "kernels were not traced, so busy time and mixes of kernels are unknown",
 }
 MISUSES = {
     r.NOTE_UNMATCHED_STOP: "a stop came with no start, and was ignored. Check the spelling.",
@@ -75,6 +75,7 @@ MISHAPS = {
         "torch.profiler ran beside perfctr. CUPTI serves one tool at a time, so the trace has no "
         "GPU activity, and perfctr's times include the profiler's cost. Run the two apart."
     ),
+    r.NOTE_NO_CALLBACKS: f"{m.NO_CALLBACKS}.",
     r.NOTE_BAD_UNIT: (
         "work with a bad unit was ignored. A unit is up to {} letters, digits and _, and begins "
         'with a letter, as "token" does.'
@@ -95,6 +96,10 @@ PAUSES = (
 LOST_ENVIRONMENT = (
     "Or it lost perfctr's environment variables, as under `env -i`, sudo, ssh or a container: "
     "put perfctr after that command."
+)
+NO_OPERATORS = (
+    "no kernel was launched under one of PyTorch's operators. --ops follows the thread that "
+    "imports torch, and needs a Python that reads PYTHONPATH."
 )
 MOST_NAMED = 5
 

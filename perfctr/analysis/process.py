@@ -11,9 +11,11 @@ from perfctr.analysis.facts import Facts
 from perfctr.analysis.gpu import GpuWork, Wanted
 from perfctr.analysis.measured import Counts, Times
 from perfctr.analysis.regions.activity import History
-from perfctr.analysis.regions.calls import Calls
+from perfctr.analysis.regions.calls import NEVER, Calls
 from perfctr.analysis.regions.nesting import Nesting
 from perfctr.analysis.tables import appended, no_rows, split_by, summed, table
+from perfctr.analysis.trace.listing import Listing
+from perfctr.analysis.trace.pending import Pending
 from perfctr.analysis.work import WORK
 from perfctr.model.intervals import Array
 from perfctr.nvidia.driver import uuid_text
@@ -51,6 +53,8 @@ class Process:
     noted: Array = no_rows(NOTED)
     comm: CommSums = field(default_factory=CommSums)
     work: Array = no_rows(WORK)
+    pending: Pending = field(default_factory=Pending)
+    listings: dict[int, Listing] = field(default_factory=dict)  # by GPU
     segments_counted: int = 0
     unsettled: int = 0  # records
 
@@ -86,18 +90,34 @@ class Process:
         self.facts.add_cubins(records[kinds == r.RECORD_CUBIN].view(r.CUBIN))
         marking, before = (kinds == r.RECORD_START) | (kinds == r.RECORD_STOP), self.calls.markers
         finished = self._add_markers(records[marking].view(r.MARKER), wanted)
-        if len(at := np.flatnonzero(kinds >= r.RECORD_WORK)):
+        if len(at := np.flatnonzero((kinds >= r.RECORD_WORK) & (kinds <= r.RECORD_CALL))):
             self._add_own_counts(records[at], self.calls.set_of(before + np.cumsum(marking)[at]))
         if len(self.comm.calls):
             spans = records[kinds == r.RECORD_SPAN].view(r.SPAN)
             self.comm.add_spans(spans, self.calls.set_of(spans["segment"]))
         self._count_segments(self.calls.markers)
         self._add_notes(headings[kinds == r.RECORD_NOTE])
+        of_trace = kinds >= r.RECORD_LIMITS
+        if wanted.sliced and of_trace.any():
+            shapes = records[kinds == r.RECORD_SHAPE].view(r.SHAPE)
+            self.facts.add_shapes(shapes, records[kinds == r.RECORD_LIMITS].view(r.LIMITS))
+            self.pending.add(records[of_trace], self.calls)
         for index, gpu in self.gpus.items():
-            gpu.add(records[gpus == index], self.calls, wanted)
+            gpu.add(records[(gpus == index) & ~of_trace], self.calls, wanted)
             gpu.add_calls(finished, self.calls, wanted)
         self.unsettled += len(records)
         return finished
+
+    def fold_trace(self, now: int, wanted: Wanted) -> None:
+        """The journal has been read up to `now`, or with NEVER to its end."""
+        for index in self.pending.gpus.keys() & self.gpus.keys():
+            if batch := self.pending.take(index, now):
+                gpu = self.gpus[index]
+                gpu.slices.add(batch, self.calls)
+                if r.has(batch.calls, r.DRIVER_LISTED).any():
+                    listing = self.listings.setdefault(index, Listing.of(gpu))
+                    listing.add(batch, gpu, self.facts, wanted)
+        self.pending.drop_unclaimed(now)
 
     def _add_own_counts(self, records: Array, sets: Array) -> None:
         """Work and MPI calls belong to the regions that are open where their records lie."""
@@ -127,7 +147,7 @@ class Process:
     def _renumber(self, numbers: Array) -> None:
         for rows in (self.noted, self.work):
             rows["set"] = numbers[rows["set"]]
-        for sums in (*self.gpus.values(), self.comm):
+        for sums in (*self.gpus.values(), *self.pending.gpus.values(), self.comm):
             _renumber(sums, numbers)
 
     def _add_markers(self, markers: Array, wanted: Wanted) -> Array:
@@ -142,8 +162,14 @@ class Process:
 
     def _count_segments(self, end: int) -> None:
         segments = np.arange(self.segments_counted, end)
+        first = self.segments_counted - self.calls.oldest_segment
+        edges = np.append(self.calls.segment_times[first:], self.reached)
         for gpu in self.gpus.values():
-            gpu.times.add(self.calls.set_of(segments[gpu.was_attached(segments)]), segments=1)
+            attached = gpu.was_attached(segments)
+            sets = self.calls.set_of(segments[attached])
+            gpu.times.add(sets, segments=1)
+            lengths = np.diff(np.maximum(edges, gpu.first_attached))[: len(segments)]
+            gpu.slices.add_totals(sets, attached=lengths[attached].clip(0) / 1e9)
         self.segments_counted = end
 
     def _add_notes(self, notes: Array) -> None:
@@ -172,6 +198,7 @@ class Process:
 
     def finish(self, wanted: Wanted) -> None:
         """After this, only samples can be added."""
+        self.fold_trace(NEVER, wanted)
         self.stop_whole_run(wanted)
         self._settle(wanted)
 

@@ -10,13 +10,17 @@ import numpy as np
 from perfctr.analysis.communication.values import RegionValues
 from perfctr.analysis.facts import Identity, Note
 from perfctr.analysis.gpu import GpuWork
-from perfctr.analysis.measured import PART_OF_A_GPU, Counts, Times
+from perfctr.analysis.measured import NO_CALLBACKS, PART_OF_A_GPU, Counted, Counts, Times
 from perfctr.analysis.process import Process
 from perfctr.analysis.regions.activity import History, Stretches
 from perfctr.analysis.regions.sets import Membership
 from perfctr.analysis.tables import split_by
-from perfctr.groups.counters import is_peak
-from perfctr.model.value import Value, combine, estimated, exact, leaving_out, unavailable
+from perfctr.analysis.time.gpu import GpuTimes
+from perfctr.analysis.trace import kernels
+from perfctr.analysis.trace.busy import NO_RECORDS, Busy, BusyTimes
+from perfctr.analysis.trace.listing import Listing
+from perfctr.groups.counters import adds_up, is_peak
+from perfctr.model.value import Value, combine, estimated, exact, leaving_out, total, unavailable
 from perfctr.recording import records as r
 from perfctr.recording.ranks import find_rank
 
@@ -25,6 +29,12 @@ NEVER_STOPPED = "the region was started and never stopped"
 NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"
 CUT_SHORT = "the process ended abruptly, so what followed its last timed launch is left out"
 JOURNAL_ENDED = "the journal ends before the process did. Let it exit normally, with room in TMPDIR"
+IN_A_GRAPH = "a graph's kernels have no launch calls of their own"
+OVERLAPPED = (
+    "work on other streams ran across this region's markers, so its GPU time and its share of the "
+    "card's counts are uncertain. Its rates use its own busy and idle time; --kernels tells the "
+    "work apart"
+)
 MISSED_WORK = {
     r.NOTE_SECOND_CONTEXT: (
         "the program changed between contexts on this GPU too often, or while one was busy or "
@@ -59,6 +69,8 @@ class Reading:
     scatter: dict[str, float] = field(default_factory=dict)
     comm: dict[str, Value] = field(default_factory=dict)
     work: dict[str, float] = field(default_factory=dict)  # by unit
+    busy: Busy | None = None
+    details: kernels.Details = field(default_factory=kernels.Details)  # of a kernel
 
 
 @dataclass
@@ -70,6 +82,9 @@ class Task:
     describe: Callable[[Note], str]
     sampler_failure: Callable[[GpuWork], str | None]
     no_gpu_reason: str = NO_CONTEXT
+    sliced: bool = False
+    # The counts of work that has kernels for regions, if the sampler counted it.
+    listed: Callable[[Process, GpuWork, GpuTimes], Counts | None] = lambda *_: None
 
 
 def read_regions(process: Process, task: Task) -> list[Reading]:
@@ -101,7 +116,58 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
         for key, own in (("wall_time", scatters[None]), ("gpu_time", scatters[where])):
             if getattr(reading, key).value and own.get(region):
                 reading.scatter[key] = own[region]
-    return [reading for _, reading in found]
+    readings = [reading for _, reading in found]
+    for listing in process.listings.values():
+        _add_listed(readings, process, listing, task)
+    return readings
+
+
+def _add_listed(readings: list[Reading], process: Process, listing: Listing, task: Task) -> None:
+    """A kernel's launches in windows have markers around them, and so it has a reading already."""
+    facts, work = process.facts, process.gpus[listing.work.index]
+    marked = {own.identity: own for own in readings if own.gpu is work}
+    counts = task.listed(process, listing.beside(work), kernels.as_regions(listing))
+    failure = task.sampler_failure(work)
+    details, history = kernels.details(listing, facts), listing.work.history
+    stretches, scatters = history.by_region(), history.scatters()
+    reset, rank = facts.reset_regions(), find_rank(facts.variables)
+    for sums in listing.sums:
+        kernel = int(sums["kernel"])
+        region, unmarked = int(listing.region(kernel)), int(sums["launches"] - sums["marked"])
+        if facts.kernels[region][1] in reset:
+            continue
+        if not (reading := marked.get(identity := facts.identity(region))):
+            began = int(stretches[kernel].starts[0]) if kernel in stretches else work.began
+            reading = Reading(identity, work, 0, 0, began, exact(0), unavailable(NO_RECORDS))
+            reading.rank = rank.number if rank else None
+            readings.append(reading)
+        if unmarked:
+            missing = dict.fromkeys(task.counters, unavailable(failure or NO_RECORDS))
+            more = counts.counted(kernel, failure or NO_RECORDS) if counts else Counted(missing)
+            _add_counts(reading, more)
+        reading.calls += unmarked
+        reading.launches += unmarked
+        reading.gpu_time = kernels.gpu_time(sums, reading.calls) or reading.gpu_time
+        if unmarked:
+            host = exact(sums["host"] * unmarked / sums["launches"])
+            wall = unavailable(IN_A_GRAPH) if sums["in_graph"] else host
+            reading.wall_time = total([reading.wall_time, wall])
+        reading.details, reading.on_host = details[kernel], False
+        reading.stretches = stretches.get(kernel, reading.stretches)
+        reading.scatter = {"gpu_time": scatters[kernel]} if scatters.get(kernel) else {}
+
+
+def _add_counts(reading: Reading, more: Counted) -> None:
+    """Levels, such as clocks and peaks, are taken from the launches at full speed."""
+    before = Counted(reading.counters, reading.in_formulas)
+
+    def both(name: str, cut: bool) -> Value:
+        parts = [c.in_formulas.get(name, c.values[name]) if cut else c.values[name] for c in sides]
+        return total(parts) if adds_up(name) else parts[-1]
+
+    sides = [before, more] if reading.calls else [more]
+    reading.counters = {name: both(name, False) for name in more.values}
+    reading.in_formulas = {name: both(name, True) for side in sides for name in side.in_formulas}
 
 
 def _measured(process: Process, members: Membership, task: Task) -> Iterator[tuple[int, Reading]]:
@@ -131,6 +197,8 @@ def _measured(process: Process, members: Membership, task: Task) -> Iterator[tup
                 gpu.fill(reading, region, elsewhere)
                 if region == facts.whole_run and gpu.work.attached:
                     _cut_short(reading, process)
+                if device is None:
+                    gpu.add_busy(reading, region)
             yield region, reading
 
 
@@ -156,6 +224,15 @@ class _OnGpu:
         counters = facts.note(r.NOTE_COUNTERS_FAILED, work.index) or clock
         self.clock_failure = task.describe(clock) if clock else None
         self.counters_failure = task.describe(counters) if counters else task.sampler_failure(work)
+        trace = facts.note(r.NOTE_TRACE_FAILED)
+        self.trace_failure = f"kernels were not traced: {task.describe(trace)}" if trace else None
+        self.no_callbacks = facts.note(r.NOTE_NO_CALLBACKS) is not None
+        self.trace_failure = NO_CALLBACKS if self.no_callbacks else self.trace_failure
+        self.busy = None
+        if task.sliced and isinstance(self.times, GpuTimes):
+            self.busy = BusyTimes(
+                work.slices, self.times, facts, bool(task.counters) and not self.no_callbacks
+            )
         self.partitioned = facts.note(r.NOTE_GREEN_CONTEXT) is not None
 
         noted = process.noted_by_topic(work.index)
@@ -178,6 +255,10 @@ class _OnGpu:
         reading.counters, reading.in_formulas = counted.values, counted.in_formulas
         for name in filter(is_peak, counted.values) if self.partitioned else ():
             counted.values[name] = leaving_out(counted.values[name], PART_OF_A_GPU)
+        if self.no_callbacks:
+            reading.launches, reading.in_formulas = 0, {}
+            needing = (n for n in counted.values if not self.work.sampled or n in counted.derived)
+            reading.counters |= dict.fromkeys(needing, unavailable(NO_CALLBACKS))
         if delay := delay_elsewhere + self.held[region]:
             doubt = estimated(0, delay)
             reading.gpu_time = combine(operator.add, reading.gpu_time, doubt)
@@ -186,3 +267,20 @@ class _OnGpu:
             reading.gpu_time = unavailable(reason)
             reading.counters = dict.fromkeys(reading.counters, reading.gpu_time)
             reading.in_formulas = {}
+
+    def add_busy(self, reading: Reading, region: int) -> None:
+        if not self.busy:
+            return
+        busy = reading.busy = self.busy.of(region, reading.gpu_time, self.trace_failure)
+        if not busy.crossed:
+            return
+
+        def doubted(value: Value, error: float) -> Value:
+            return leaving_out(combine(operator.add, value, estimated(0, error)), OVERLAPPED)
+
+        share = min(busy.crossed / (busy.busy.value or busy.crossed), 1)
+        reading.gpu_time = doubted(reading.gpu_time, busy.crossed)
+        for values in (reading.counters, reading.in_formulas) if self.work.sampled else ():
+            values |= {
+                n: doubted(v, share * v.value) for n, v in values.items() if v.value and adds_up(n)
+            }

@@ -79,5 +79,8 @@ def review(manifest: Manifest, read: Runs) -> Iterator[str]:
         yield from notices.about_sharing(gpu.index, lives)
         if card := read.cards.get(uuid):
             yield from notices.about_sensors(gpu.index, card, len(lives))
+    listed = (r for found in runs.values() for r in found[0] if r.details.shapes)
+    if selection.operators and runs and not any(r.details.operators for r in listed):
+        yield notices.NO_OPERATORS
     if manifest.pauses and read.gpus:
         yield notices.PAUSES

@@ -46,6 +46,7 @@ class Runs:
     lost: bool = False  # a failure ended some process's record early
     abrupt: bool = False  # some process skipped its exit handlers
     gpus: dict[str, GpuInfo] = field(default_factory=dict)  # by UUID
+    no_callbacks: bool = False
     only_timed: bool = False  # there is just the launcher's time of the whole run
     marked: set[str] = field(default_factory=set)  # the names that markers gave, filtered or not
     names: set[str] = field(default_factory=set)  # those, and the names of all other regions
@@ -54,6 +55,7 @@ class Runs:
     lives: dict[str, list[tuple[int, int]]] = field(default_factory=dict)  # of processes, by GPU
     cards: dict[str, CardSums] = field(default_factory=dict)  # by UUID
     with_mpi: list[Process] = field(default_factory=list)
+    with_kernels: list[Process] = field(default_factory=list)  # that are listed from the trace
 
     def by_region(self) -> dict[Key, list[list[Reading]]]:
         """The first run's regions, each with its readings in every run."""
@@ -62,6 +64,8 @@ class Runs:
     def note_process(self, process: Process) -> None:
         facts, began = process.facts, process.calls.began[process.calls.began > 0]
         self.with_mpi += [process] * bool(len(process.comm.totals))
+        self.with_kernels += [process] * bool(process.listings)
+        self.no_callbacks |= facts.note(records.NOTE_NO_CALLBACKS) is not None
         self.marked |= facts.marked_names()
         self.ranks |= set(filter(None, [find_rank(facts.variables)]))
         self.files += [note.text for note in facts.notes if note.topic == records.NOTE_WRITE_FILE]
@@ -84,6 +88,12 @@ def _measures(
     return times, WindowCounts(work.windows.sums, times, counters, not work.attached)
 
 
+def _listed(
+    fold: Fold, sampler: SamplerRecord, process: Process, work: GpuWork, times: GpuTimes
+) -> Counts | None:
+    return sampler.counts(fold, User(process, work, True, False), times)
+
+
 def read_runs(folder: RunFolder, describe: Callable[[Note], str], sampler: SamplerRecord) -> Runs:
     manifest, runs, steps = folder.manifest, Runs(), []
     has_driver = "driver_cuda" in manifest.versions
@@ -92,6 +102,7 @@ def read_runs(folder: RunFolder, describe: Callable[[Note], str], sampler: Sampl
     for index, counters in enumerate(manifest.steps):
         fold = fold_rest(folder, index)
         task = Task(counters, partial(_measures, fold, sampler), describe, sampler.failure, no_gpu)
+        task.sliced, task.listed = fold.wanted.sliced, partial(_listed, fold, sampler)
         readings: list[Reading] = []
         for process in fold.sums.processes.values():
             readings += read_regions(process, task)

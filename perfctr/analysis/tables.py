@@ -81,3 +81,10 @@ def split_by(numbers: Array) -> dict[int, Array]:
     order = np.argsort(numbers, kind="stable")
     distinct, edges = np.unique(numbers[order], return_index=True)
     return dict(zip(distinct.tolist(), np.split(order, edges[1:]), strict=False))
+
+
+def find(keys: Array, wanted: Array) -> Array:
+    """The index of the first of `keys` that equals each wanted one, or -1."""
+    distinct, firsts = np.unique(keys, return_index=True)
+    at = np.searchsorted(distinct, wanted).clip(max=len(distinct) - 1)
+    return np.where(distinct[at] == wanted, firsts[at], -1) if len(keys) else np.full(len(at), -1)

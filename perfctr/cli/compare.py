@@ -12,7 +12,7 @@ from perfctr.cli.records import add_record_options, check_record_outputs, delive
 from perfctr.insight.comparison.changes import Change, compare
 from perfctr.insight.comparison.rules import Rule
 from perfctr.model.errors import CannotMeasure, UsageError
-from perfctr.model.result import TIMES, Result
+from perfctr.model.result import BUSY, TIMES, Result
 from perfctr.recording.folder import MANIFEST
 from perfctr.report import changes, tree
 
@@ -102,7 +102,7 @@ def main(options: argparse.Namespace) -> int:
     if not (found := compare(before, after, options.noise)):
         raise UsageError("neither result has a region to compare.")
     outcomes = {rule: rule.apply(found) for rule in rules}
-    wanted = {*TIMES, *tree.headline(before[0]), *(rule.metric for rule in rules)}
+    wanted = {*TIMES, BUSY, *tree.headline(before[0]), *(rule.metric for rule in rules)}
     table = changes.render(found, None if options.full else wanted)
     deliver_records(options, changes.records(found), table)
     unfinished = list(_unfinished(before, after))
@@ -112,6 +112,10 @@ def main(options: argparse.Namespace) -> int:
     for rule, outcome in outcomes.items():
         for listed, what in (
             (outcome.within_noise, "is within the noise, so it passes. Add repeats to tell."),
+            (
+                outcome.only_waiting,
+                "passes, as only waiting has moved there. A rule on gpu_idle_time checks that.",
+            ),
             (outcome.unchecked, "cannot be checked:"),
             (outcome.failed, "fails:"),
         ):

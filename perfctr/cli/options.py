@@ -13,8 +13,8 @@ from perfctr.recording.selection import Selection
 
 SUBCOMMANDS = ("calibrate", "compare", "config", "predict", "report")
 USAGE = """\
-perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--comm] [--replay]
-               [-o FILE [--every INTERVAL]] [-O] [--] PROGRAM [ARGS]
+perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--ops] [--lines]
+               [--comm] [--replay] [-o FILE [--every INTERVAL]] [-O] [--] PROGRAM [ARGS]
        perfctr [-G 0,1] -g GROUP[,GROUP] -t INTERVAL [-m] [-o FILE] [-O] [--] PROGRAM [ARGS]
        perfctr [-G 0,1] -g GROUP[,GROUP] -S DURATION [-t INTERVAL] [-o FILE] [-O]
        perfctr -a | -H -g GROUP | -e | -E PATTERN | -i  [--chip CHIP]
@@ -31,7 +31,8 @@ perfctr [-G 0,1] -g GROUP[,GROUP] [-m] [--nvtx] [--kokkos] [--kernels] [--comm] 
 def selection(options: argparse.Namespace) -> Selection:
     return Selection(
         whole_run=not (options.marker or options.nvtx or options.kokkos),
-        kernels=options.kernels,
+        kernels=options.kernels or options.ops,
+        operators=options.ops,
         nvtx=options.nvtx,
         kokkos=options.kokkos,
         only=options.region,
@@ -43,6 +44,7 @@ def selection(options: argparse.Namespace) -> Selection:
 def _check_sampling(parser: Parser, options: argparse.Namespace) -> None:
     for flag, given in (
         ("--kernels or --peer-kernel", options.kernels or options.peer_kernel),
+        ("--ops", options.ops),
         ("--profile-from-start", options.profile_from_start == "off"),
         ("--replay", options.replay),
         ("--overhead", options.overhead is not None),
@@ -72,6 +74,7 @@ def _add_region_options(parser: Parser) -> None:
     add("--nvtx", action="store_true", help="make regions of NVTX ranges")
     add("--kokkos", action="store_true", help="make regions of Kokkos's regions and loops")
     add("--kernels", action="store_true", help="list the kernels inside each region")
+    add("--ops", action="store_true", help="list them under PyTorch's operators and modules too")
     add("--region", **listed, metavar="PATTERN", help="measure only the regions that match")
     add("--exclude-region", **listed, metavar="PATTERN", help="leave out the regions that match")
     add(

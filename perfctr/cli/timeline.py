@@ -78,6 +78,7 @@ def main(options: argparse.Namespace) -> int:
         check_row_rate(plan, options.timeline)
     # The sampler has the counters, so marked regions get only their times.
     request = Request(options.command, [read_group(GROUPS / "TIME.yaml")], selection=chosen)
+    request.sliced = False
     request.gpus = None if chosen.whole_run else options.gpus
     of_regions = make_plan(request)
     folder = of_regions.create_folder(plan.timeline(options.timeline, options.stethoscope))

@@ -28,13 +28,20 @@ class Evaluator:
         chip: str | None,
         built_in: Mapping[str, Value],
         counters: Mapping[str, Value],
+        own_time: Value | None = None,
     ) -> None:
+        """Groups with counters take `own_time` for the GPU time, if it is given."""
         region.metrics = {key: built_in[key].named(label, "s") for key, label in TIMES.items()}
         groups = self.forms(chip)
         metrics: dict[str, dict[str, Value]] = {}
         for group in groups:
             used = {k: v for other in group.uses for k, v in metrics[other.name].items()}
-            metrics[group.name] = self._apply(group, region, {**used, **built_in}, counters)
+            given = {
+                **used,
+                **built_in,
+                **({"gpu_time": own_time} if own_time and group.events else {}),
+            }
+            metrics[group.name] = self._apply(group, region, given, counters)
         for group in groups:
             joined = group.joined_with(groups)
             if len(joined.metrics) > len(group.metrics):

@@ -5,16 +5,19 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from perfctr.analysis.communication.waiting import add_waiting
 from perfctr.analysis.ranks.naming import MISSING, missing_ranks, spell_ranks
 from perfctr.analysis.ranks.sharing import SHARED
 from perfctr.analysis.ranks.statistics import PEAK, by_name, statistics
 from perfctr.model.errors import UsageError
-from perfctr.model.result import GroupInfo, Region, Result, Spread, Statistics, load
+from perfctr.model.result import Activity, GroupInfo, Region, Result, Spread, Statistics, load
+from perfctr.model.trace import Stream, added_up, longest_causes
 from perfctr.model.value import Value, unavailable
 
 LATEST = 1e8  # seconds by which a rank can begin after the first
+Lane = TypeVar("Lane", Activity, Stream)
 
 
 def are_ranks_of_a_job(results: Sequence[Result]) -> bool:
@@ -40,6 +43,10 @@ def _together(members: list[Region], summary: Statistics, gpu: int | None) -> Re
         kernel_of=summary.kernel_of,
         parent=members[0].parent,
         launches=sum(member.launches or 0 for member in members) or None,
+        idle=longest_causes(cause for member in members for cause in member.idle),
+        shapes=added_up(row for member in members for row in member.shapes),
+        copies=added_up(row for member in members for row in member.copies),
+        operators=added_up(row for member in members for row in member.operators),
     )
 
 
@@ -76,6 +83,11 @@ def _sharing(results: Sequence[Result], ranks: list[list[int]]) -> list[str]:
     ]
 
 
+def _later(own: Lane, nanoseconds: int, rank: int) -> Lane:
+    starts, ends = ([t + nanoseconds for t in times] for times in (own.starts, own.ends))
+    return replace(own, starts=starts, ends=ends, rank=rank if own.rank is None else own.rank)
+
+
 def _add_histories(merged: Result, results: Sequence[Result]) -> None:
     """On one clock, if each result says when it began. Nodes agree as well as their Unix times."""
     results = [result for result in results if result.activity]
@@ -84,10 +96,8 @@ def _add_histories(merged: Result, results: Sequence[Result]) -> None:
     for result in results:
         later = 0 if merged.origin is None else min((result.origin or 0) - merged.origin, LATEST)
         nanoseconds, first = round(later * 1e9), result.ranks[0]
-        for own in result.activity:
-            starts, ends = ([t + nanoseconds for t in times] for times in (own.starts, own.ends))
-            rank = first if own.rank is None else own.rank
-            merged.activity.append(replace(own, starts=starts, ends=ends, rank=rank))
+        merged.activity += [_later(own, nanoseconds, first) for own in result.activity]
+        merged.streams += [_later(own, nanoseconds, first) for own in result.streams]
         for curve in result.power:
             seconds = [round(end + later, 4) for end in curve.seconds]
             rank = first if curve.rank is None else curve.rank

@@ -6,22 +6,23 @@ import os
 import shutil
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from perfctr import marker
 from perfctr.analysis.build import build_result
 from perfctr.groups.library import find_groups
-from perfctr.installed import MAX_GPUS
+from perfctr.installed import LIBRARY, MAX_GPUS
+from perfctr.launch import block
 from perfctr.launch.folding import folding, vanished
 from perfctr.launch.launch import polling, sampling
 from perfctr.launch.plan import DEFAULT_OVERHEAD, Request, make_plan
+from perfctr.launch.site import _perfctr_operators
 from perfctr.model.errors import CannotMeasure, UsageError
 from perfctr.model.result import Result
 from perfctr.recording.folder import RunFolder
-from perfctr.recording.selection import WHOLE_RUN
-
-_WHOLE_BLOCK_MARKER = "perfctr.measure"  # so that it cannot merge with a region of the user's
+from perfctr.recording.selection import Selection, tool_variables
 
 
 class measure:
@@ -31,7 +32,7 @@ class measure:
             ...
         run.result["step"]["dram_read_bytes"].value
 
-    `groups` are as for -g, `gpus` as for -G, and `pauses` and `counting` as the options.
+    `groups` are as for -g, `gpus` as for -G, and the rest as the options of their names.
     `overhead` is a fraction: 0.02 is 2%.
     Entering raises PerfctrError if they cannot be measured here.
     """
@@ -43,6 +44,8 @@ class measure:
         overhead: float = DEFAULT_OVERHEAD,
         pauses: bool = False,
         counting: str = "auto",
+        kernels: bool = False,
+        ops: bool = False,
     ) -> None:
         lists = ([group] if isinstance(group, str | os.PathLike) else group for group in groups)
         names = [os.fspath(name) for listed in lists for name in listed]
@@ -56,6 +59,7 @@ class measure:
         self._request = Request(
             command, found, chosen, overhead=overhead, pauses=pauses, counting=counting
         )
+        self._request.selection = Selection(kernels=bool(kernels or ops), operators=bool(ops))
         self._result: Result | None = None
         self._stack = ExitStack()
 
@@ -72,7 +76,13 @@ class measure:
                 "or run under the perfctr command."
             )
         self._result = None
-        plan = make_plan(self._request)
+        self._request.captures_told = "torch" in sys.modules
+        if self._request.selection.operators and "torch" not in sys.modules:
+            raise UsageError("ops=True follows PyTorch's operators. Import torch before the block.")
+        try:
+            plan = make_plan(self._request)
+        except (UsageError, CannotMeasure) as error:
+            raise type(error)(block.as_arguments(str(error))) from None
         with ExitStack() as stack:
             folder = plan.create_folder()
             stack.callback(shutil.rmtree, folder.path, ignore_errors=True)
@@ -81,6 +91,9 @@ class measure:
             self._running.enter_context(sampling(plan, folder))
             self._running.enter_context(polling(plan, folder))
             self._running.enter_context(folding(folder, 0, _warn))
+            self._running.enter_context(_for_workers(folder, self._request.selection))
+            if self._request.selection.operators:
+                self._running.enter_context(_perfctr_operators.follow(str(LIBRARY)))
             self._running.enter_context(_recording(folder))
             self._stack = stack.pop_all()
         return self
@@ -94,13 +107,56 @@ class measure:
                 raise CannotMeasure(vanished(self._folder))
             self._folder.manifest.statuses.append(0)  # it ended in good order
             result = build_result(self._folder, self._plan.explain).result
-        result.exit_status = None
-        result._rename(_WHOLE_BLOCK_MARKER, None if WHOLE_RUN in result else WHOLE_RUN)
-        self._result = result
+        self._result = block.of_block(result)
+
+    def __str__(self) -> str:
+        return repr(self) if self._result is None else str(self._result)
 
 
 def _warn(message: str) -> None:
     warnings.warn(f"perfctr: {message}", RuntimeWarning, stacklevel=1)
+
+
+@contextmanager
+def _for_workers(folder: RunFolder, selection: Selection) -> Iterator[None]:
+    """A process that is started inside the block finds the recording by these variables."""
+    tools = ["PERFCTR_LIBRARY", "CUDA_INJECTION64_PATH", *tool_variables(selection)]
+    wanted = {"PERFCTR_RUN": str(folder.step(0)), **dict.fromkeys(tools, str(LIBRARY))}
+    with ExitStack() as undo:
+        for name, value in wanted.items():
+            if not os.environ.get(name) or name == "PERFCTR_RUN":
+                os.environ[name] = value
+                undo.callback(os.environ.pop, name, None)
+        yield
+
+
+@contextmanager
+def _telling_captures(tell: Callable[[bool], None]) -> Iterator[None]:
+    """A marker's event would break a capture, and without CUPTI's callbacks only PyTorch knows."""
+    if not (graph := getattr(sys.modules.get("torch.cuda"), "CUDAGraph", None)):
+        yield
+        return
+    begin, end = graph.capture_begin, graph.capture_end
+
+    def capture_begin(*args: Any, **kwargs: Any) -> None:
+        tell(True)
+        try:
+            begin(*args, **kwargs)
+        except BaseException:
+            tell(False)
+            raise
+
+    def capture_end(*args: Any, **kwargs: Any) -> None:
+        try:
+            end(*args, **kwargs)
+        finally:
+            tell(False)
+
+    graph.capture_begin, graph.capture_end = capture_begin, capture_end
+    try:
+        yield
+    finally:
+        graph.capture_begin, graph.capture_end = begin, end
 
 
 @contextmanager
@@ -110,7 +166,7 @@ def _recording(folder: RunFolder) -> Iterator[None]:
         raise UsageError("another thread is measuring this process. Use one perfctr.measure().")
     marker._use(library)
     try:
-        with marker.region(_WHOLE_BLOCK_MARKER):
+        with marker.region(block.MARKER), _telling_captures(library.perfctr_recording_capture):
             yield
     finally:
         marker._use(None)

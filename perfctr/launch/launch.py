@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 
 from perfctr import installed
 from perfctr.launch.folding import folding
@@ -98,6 +99,11 @@ def _preloading(inherited: dict[str, str]) -> dict[str, str]:
     return {name: ":".join(filter(None, [inherited.get(name), added[name]])) for name in added}
 
 
+def _with_site(inherited: dict[str, str]) -> dict[str, str]:
+    paths = [str(Path(__file__).with_name("site")), inherited.get("PYTHONPATH")]
+    return {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
+
+
 def recording_environment(
     plan: Plan, folder: RunFolder, index: int, inherited: dict[str, str]
 ) -> dict[str, str]:
@@ -109,6 +115,7 @@ def recording_environment(
         **{k: v for k, v in inherited.items() if v or k != "CUDA_INJECTION64_PATH"},
         **dict.fromkeys(variables, str(installed.LIBRARY)),
         **(_preloading(inherited) if plan.request.comm and index == 0 else {}),
+        **(_with_site(inherited) if plan.request.selection.operators and index == 0 else {}),
         "PERFCTR_RUN": str(folder.step(index)),
         "PERFCTR_LIBRARY": str(installed.LIBRARY),
     }

@@ -36,7 +36,7 @@ COUNTING = ("auto", "continuous", "windows")
 # Shorter samples tell short calls apart better. At this, ROOFLINE takes about half a core.
 SAMPLE_PERIOD = 250e-6
 STRETCHES_OF_A_TRACE, STRETCHES_OF_A_RANK = 400_000, 300  # a job has many results to merge
-MOST_LAUNCHES = 1_000_000  # that a process records one by one
+MOST_LAUNCHES = 1_000_000  # that a process lists by kernel
 # Words in the symbols of kernels that wait for a peer: NCCL's, NVSHMEM's, vLLM's and DeepEP's.
 PEER_LIBRARIES = ("nccl", "nvshmem", "cross_device_reduce", "deep_ep")
 
@@ -53,7 +53,14 @@ class Request:
     peer_kernels: list[str] = field(default_factory=list)
     counting: str = "auto"
     comm: bool = False
+    captures_told: bool = False  # to the library, which can then do without CUPTI's callbacks
+    sliced: bool = True  # whether to trace time slices, for busy and idle time
     for_a_trace: bool = False  # so that the result keeps many more calls apart
+
+    @property
+    def has_slices(self) -> bool:
+        """Pauses would be taken for the program's idle time."""
+        return self.sliced and not self.pauses
 
     @property
     def needs_counters(self) -> bool:
@@ -170,6 +177,7 @@ class Plan:
             present=self.present,
             pauses=request.pauses,
             comm=request.comm,
+            sliced=request.has_slices,
             unix_offset=time.time() - time.monotonic(),
             selection=request.selection,
             variables={name: os.environ[name] for name in ranks.VARIABLES if name in os.environ},
@@ -192,6 +200,10 @@ class Plan:
             "sampling": int(bool(step.sampled)),
             "opcodes": int(step.with_opcodes),
             "watching": int(self.request.needs_counters),
+            "slicing": int(self.request.has_slices and step is self.steps[0]),
+            "operators": int(selection.operators),
+            "ranges": int(selection.nvtx),
+            "captures_told": int(self.request.captures_told),
             "counting": int(bool(step.passes)),
             "patching": int(any(map(patches_kernels, step.counters))),
             "graph_passes": step.graph_passes,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
@@ -13,6 +13,7 @@ import msgspec
 from perfctr.model.communication import Communication, Straggler
 from perfctr.model.errors import UsageError, suggestion
 from perfctr.model.stored import decode, encode, plain
+from perfctr.model.trace import Copies, IdleCause, Operator, Shape, Stream
 from perfctr.model.value import OPTIONAL, Integer, Number, Value
 
 if TYPE_CHECKING:
@@ -22,7 +23,14 @@ FORMAT = 1
 MAX_BYTES, CHUNK = 1 << 31, 1 << 20
 MOST_RANKS = 10**7
 TIMES = {"wall_time": "Wall time", "gpu_time": "GPU time"}  # the metrics of every region
-LONG_LISTS = ("timeline", "per_rank", "activity", "power", "communication")
+BUSY, IDLE, PAGEABLE = "gpu_busy_time", "gpu_idle_time", "pageable_copy_time"
+TRACED = {  # the metrics that the kernel trace adds, with their labels and units
+    BUSY: ("GPU busy time", "s"),
+    IDLE: ("GPU idle time", "s"),
+    PAGEABLE: ("Pageable copy time", "s"),
+    "copy_bytes": ("Bytes copied", "B"),
+}
+LONG_LISTS = ("timeline", "per_rank", "activity", "streams", "power", "communication")
 T = TypeVar("T")
 
 
@@ -64,6 +72,12 @@ class Region:
     parent: str | None = field(default=None, metadata=OPTIONAL)  # the marked region around it
     launches: Integer | None = field(default=None, metadata=OPTIONAL)  # of kernels and copies
     scatter: dict[str, Number] = field(default_factory=dict, metadata=OPTIONAL)  # of the TIMES
+    idle: list[IdleCause] = field(default_factory=list, metadata=OPTIONAL)  # the longest first
+    # A kernel's or a copy's:
+    shapes: list[Shape] = field(default_factory=list, metadata=OPTIONAL)
+    copies: list[Copies] = field(default_factory=list, metadata=OPTIONAL)
+    operators: list[Operator] = field(default_factory=list, metadata=OPTIONAL)
+    streams: list[Integer] = field(default_factory=list, metadata=OPTIONAL)
 
     def __getitem__(self, key: str) -> Value:
         found = self.metrics.get(key)
@@ -207,6 +221,7 @@ class Result:
     partial: bool = field(default=False, metadata=OPTIONAL)  # the run or its record ended early
     activity: list[Activity] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     power: list[PowerCurve] = field(default_factory=list, metadata=OPTIONAL, repr=False)
+    streams: list[Stream] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     origin: Number | None = field(default=None, metadata=OPTIONAL)  # their time 0, as Unix time
     communication: list[Communication] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     straggler: Straggler | None = field(default=None, metadata=OPTIONAL)
@@ -214,6 +229,7 @@ class Result:
     def _values(self) -> Iterator[Value]:
         for region in (*self.regions, *self.per_rank):
             yield from (*region.metrics.values(), *region.events.values())
+            yield from (cause.seconds for cause in region.idle)
         for row in self.timeline:
             yield from row.metrics.values()
         for summary in self.statistics:
@@ -223,7 +239,8 @@ class Result:
     def check(self) -> None:
         """Raises ValueError for what the types alone let pass."""
         presences = (r.presence for r in (*self.regions, *self.per_rank) if r.presence)
-        for parts in (self._values(), presences, self.activity, self.power, self.communication):
+        histories = self.activity, self.power, self.streams
+        for parts in (self._values(), presences, *histories, self.communication):
             for part in parts:
                 part.check()
         sizes = [self.job_size or 0, *(rank.size for rank in self.communication)]
@@ -242,14 +259,19 @@ class Result:
         return named
 
     def _rename(self, old: str, new: str | None) -> None:
-        """With None, that region is removed."""
-        self.regions = [region for region in self.regions if new or region.name != old]
-        self.activity = [own for own in self.activity if new or own.region != old]
+        """With its kernels. With None, they are removed."""
+        names = {r.name: f"{new}{r.name[len(old) :]}" for r in self if old in (r.name, r.kernel_of)}
+        self.regions = [region for region in self.regions if new or region.name not in names]
+        self.activity = [own for own in self.activity if new or own.region not in names]
         for region in self.regions:
-            region.name = (new or old) if region.name == old else region.name
+            region.name = names.get(region.name, region.name)
             region.parent = new if region.parent == old else region.parent
+            region.kernel_of = new if region.kernel_of == old else region.kernel_of
+            region.idle = [replace(c, region=new) if c.region == old else c for c in region.idle]
         for own in self.activity:
-            own.region = (new or old) if own.region == old else own.region
+            own.region = names.get(own.region, own.region)
+        for stream in self.streams if new else ():
+            stream.names = [names.get(name, name) for name in stream.names]
 
     def spread(self, name: str) -> Statistics:
         """That region's statistics over ranks or GPUs."""
@@ -281,10 +303,14 @@ class Result:
     def __len__(self) -> int:
         return len(self.regions)
 
-    def __str__(self) -> str:
+    def tables(self) -> str:
+        """Every value of every region, as text."""
         from perfctr.report import tables
 
         return tables.render(self)
+
+    def __str__(self) -> str:
+        return self.tables()
 
     def _repr_html_(self) -> str:
         from perfctr.report import html

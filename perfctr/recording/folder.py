@@ -98,6 +98,7 @@ class Manifest:
     launcher: str = ""  # its `process_identity`
     timeline: Timeline | None = None
     comm: bool = False
+    sliced: bool = False  # whether the first run was traced in time slices
     unix_offset: float | None = None  # the Unix time less the monotonic clock's
     format: int = FORMAT
 

@@ -92,15 +92,16 @@ class JournalReader:
             (number == 0) | (number > names) | beyond(records.view(r.MARKER)["time"], LATEST)
         )
         markers = self.markers + np.cumsum(marking)
-        wrong |= (timed | among(*others)) & beyond(heading["segment"], markers)
-        timed |= kinds == r.RECORD_CALL
+        wrong |= (timed | among(r.RECORD_CUT, *others)) & beyond(heading["segment"], markers)
+        timed |= among(r.RECORD_CALL, r.RECORD_CUT, r.RECORD_DRIVER_CALL, r.RECORD_SLICE)
+        timed |= among(r.RECORD_KERNEL, r.RECORD_COPY)
         wrong |= timed & (beyond(span["duration"], LATEST) | beyond(span["end"], LATEST))
         wrong |= (kinds == r.RECORD_UNIT) & (number == 0)
         wrong |= among(r.RECORD_LAUNCH, r.RECORD_SYMBOL) & (number > MOST_SYMBOLS)
         wrong |= among(*r.WITH_TEXT) & (
             beyond(heading["length"], BLOCK) | beyond(heading["time"], LATEST)
         )
-        wrong |= (kinds > r.RECORD_CALL) | ((kinds > r.RECORD_TRACED) & (self.format == 1))
+        wrong |= (kinds > r.RECORD_OPERATOR) | ((kinds > r.RECORD_TRACED) & (self.format == 1))
         return int(wrong.argmax()) if wrong.any() else len(records)
 
     def read(self, path: Path) -> Array:

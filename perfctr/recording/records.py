@@ -21,6 +21,14 @@ TRACED = np.dtype(generated.traced_record)
 WORK = np.dtype(generated.work_record)
 CALL = np.dtype(generated.call_record)
 PART = np.dtype(generated.part_record)
+LIMITS = np.dtype(generated.limits_record)
+SLICE = np.dtype(generated.slice_record)
+CUT = np.dtype(generated.cut_record)
+DRIVER_CALL = np.dtype(generated.driver_call_record)
+SHAPE = np.dtype(generated.shape_record)
+KERNEL = np.dtype(generated.kernel_record)
+COPY = np.dtype(generated.copy_record)
+OPERATOR = np.dtype(generated.operator_record)
 
 RAW = np.dtype(f"V{HEADER.itemsize}")  # any of them, which NumPy copies fastest like this
 TEXT_PER_RECORD = RAW.itemsize - 1

@@ -14,6 +14,7 @@ class Selection:
 
     whole_run: bool = False  # of a program that hits no marker, with its kernels
     kernels: bool = False  # inside marked regions
+    operators: bool = False  # PyTorch's, for those kernels
     nvtx: bool = False
     kokkos: bool = False
     only: list[str] = field(default_factory=list)
@@ -24,7 +25,9 @@ class Selection:
 def tool_variables(selection: Selection) -> list[str]:
     """Those that must name the library."""
     kokkos = [KOKKOS_VARIABLE, OLD_KOKKOS_VARIABLE]
-    return ["NVTX_INJECTION64_PATH"] * selection.nvtx + kokkos * selection.kokkos
+    return ["NVTX_INJECTION64_PATH"] * (
+        selection.nvtx or selection.operators
+    ) + kokkos * selection.kokkos
 
 
 def spellings(patterns: list[str]) -> list[str]:

@@ -50,6 +50,7 @@ def records(changes: list[Change]) -> list[dict[str, Any]]:
             "change": c.relative if math.isfinite(c.relative or 0) else None,
             "noise": c.noise,
             "verdict": _verdict(c),
+            "waiting": c.waiting,
             "reason": None if c.difference is not None else c.before.reason or c.after.reason,
         }
         for c in changes
@@ -84,9 +85,8 @@ def render(changes: list[Change], wanted: Collection[str] | None) -> str:
         for index, change in enumerate(shown):
             values = cell(change.before), cell(change.after)
             name = "" if index else place(change)
-            rows.append(
-                [name, printable(change.metric), *values, *movement(change), _verdict(change)]
-            )
+            verdict = _verdict(change) + ", by waiting" * (change.real and change.waiting > 0.5)
+            rows.append([name, printable(change.metric), *values, *movement(change), verdict])
     heading = ["Region", "Metric", "A", "B", "Change", "Noise", "Verdict"]
     table = grid(heading, *rows, alignment=["left", "left", *["right"] * 4, "left"])
     rest = [f"--full lists {hidden} more values, of which {moved} really changed."] * bool(hidden)

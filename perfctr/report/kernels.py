@@ -3,6 +3,7 @@
 import textwrap
 
 from perfctr.model.result import TIMES, GroupInfo, Region
+from perfctr.report import launches
 from perfctr.report.grid import Notes, grid
 from perfctr.report.names import told_apart
 from perfctr.report.text import printable
@@ -59,6 +60,17 @@ def render(kernels: list[Region], groups: list[GroupInfo]) -> str:
             f"{len(rest)} more have {share:.1%} of the time. -O and -o FILE.json list all."
         )
     first = ["Kernel", *names(SHORT_NAME)]
+    for heading, table_of in (("launch shapes", launches.shapes), ("copies", launches.copies)):
+        tables = [table_of(kernel) for kernel in shown]
+        rows = [
+            [name * (not at), *row]
+            for name, table in zip(first[1:], tables, strict=True)
+            for at, row in enumerate(table[1:])
+        ]
+        if rows:
+            parts += [f"{title}, {heading}", grid(["Kernel", *tables[0][0]], *rows)]
+    for table in launches.operators(kernels):
+        parts += [f"{title}, by {table[0][0].lower()}", grid(*table)]
     for group in groups:
         labels = {key: key for key in group.events}
         if keys := [key for key in group.metrics if key not in TIMES]:

@@ -2,14 +2,15 @@
 
 import textwrap
 
-from perfctr.model.result import TIMES, Result
-from perfctr.report import tree
+from perfctr.model.result import BUSY, TIMES, Result
+from perfctr.report import launches, tree
 from perfctr.report.grid import Notes, grid
 from perfctr.report.names import told_apart
 from perfctr.report.text import printable
 
 MANY_REGIONS = 6
 MOST_ROWS, MOST_METRICS, NAME_WIDTH = 40, 6, 36
+MORE = "--full prints every metric, and -o FILE.html or .json keeps them."
 
 
 def is_needed(result: Result) -> bool:
@@ -26,6 +27,8 @@ def render(result: Result) -> str:
     counted = any(group.events for group in result.groups)
     wanted = {"wall_time": on_host or not on_gpu or not counted, "gpu_time": on_gpu}
     times = {key: label for key, label in TIMES.items() if wanted[key]}
+    if any(region.number(BUSY) is not None for region in result.regions):
+        times[BUSY] = "Busy time"
     metrics = list(tree.headline(result).items())[:MOST_METRICS]
     columns = {**times, **{k: v for k, v in metrics if on_gpu or not k.startswith("gpu_time")}}
 
@@ -40,12 +43,13 @@ def render(result: Result) -> str:
         for node, name in zip(shown, names, strict=True)
     ]
     labels = (textwrap.fill(printable(c), 14, break_long_words=False) for c in columns.values())
+    kernels = [region for region in result.regions if region.kernel_of is not None]
     rest = len(nodes) - len(shown)
     return "\n".join(
         [
             grid(["Region", *["GPU"] * (len(gpus) > 1), "Calls", *labels], *rows),
             *notes.lines(),
-            f"{rest} shorter regions are not shown. " * bool(rest)
-            + "--full prints every metric, and -o FILE.html or .json keeps them.",
+            *(grid(*table) for table in launches.operators(kernels)),
+            f"{rest} shorter regions are not shown. " * bool(rest) + MORE,
         ]
     )

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Callable
 
-from perfctr.model.result import TIMES, GroupInfo, Region, Result
+from perfctr.model.result import TIMES, TRACED, GroupInfo, Region, Result
 from perfctr.model.value import Value
-from perfctr.report import communication, kernels, spreads, summary, verdicts
+from perfctr.report import communication, idle, kernels, spreads, summary, verdicts
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import amount, printable, quality
 
@@ -28,7 +28,7 @@ def _heading(result: Result) -> list[str]:
 def render(result: Result, as_summary: bool = False) -> str:
     heading = _heading(result) + [PARTIAL] * result.partial
     body = [summary.render(result)] if as_summary and result.regions else _tables(result)
-    ending = communication.render(result), verdicts.render(result)
+    ending = communication.render(result), idle.render(result), verdicts.render(result)
     blocks = list(filter(None, ["\n".join(heading), *body, *ending]))
     return "\n\n".join(blocks) + "\n" if blocks else ""
 
@@ -88,7 +88,7 @@ class _Block:
     def render(self, groups: list[GroupInfo]) -> str:
         name = printable(self.regions[0].name)
         calls = ["Calls", *(c for r in self.regions for c in self.cells(Value(r.calls)))]
-        times = self.rows(list(TIMES), lambda region: region.metrics, True)
+        times = self.rows([*TIMES, *TRACED], lambda region: region.metrics, True)
         parts = [f"Region {name}", self.table("Region info", [calls, *times])]
         first = self.regions[0]
         for group in groups or [GroupInfo("all", "", list(first.metrics), list(first.events))]:

@@ -10,7 +10,7 @@ from perfctr.report import tree
 from perfctr.report.text import printable
 
 Event = dict[str, Any]
-HOST, GAP_TRACKS, PROCESSES_OF_A_RANK = 1, 1_000_000, 100
+HOST, STREAM_TRACKS, GAP_TRACKS, PROCESSES_OF_A_RANK = 1, 500_000, 1_000_000, 100
 
 
 def _process(gpu: int | None, rank: int | None = None) -> int:
@@ -38,7 +38,9 @@ def _counter(process: int, seconds: float, name: str, number: float) -> Event:
 def _calls(result: Result) -> Iterator[Event]:
     """Each region has a track of its own, as regions may overlap without nesting."""
     places = {(n.region.name, n.region.gpu): i for i, n in enumerate(tree.nodes(result))}
-    ordered = sorted(result.activity, key=lambda own: places.get((own.region, own.gpu), 0))
+    on_streams = {name for stream in result.streams for name in stream.names}
+    lanes = (own for own in result.activity if own.region not in on_streams)
+    ordered = sorted(lanes, key=lambda own: places.get((own.region, own.gpu), 0))
     for track, own in enumerate(ordered, 100):
         process = _process(None if own.on_host else own.gpu, own.rank)
         name, at = printable(own.region), {"pid": process, "tid": track}
@@ -47,6 +49,22 @@ def _calls(result: Result) -> Iterator[Event]:
             times = {"ts": max(start, 0) / 1e3, "dur": max(end - start, 0) / 1e3}
             joined = {"args": {"calls": calls, "busy_us": busy / 1e3}} if calls > 1 else {}
             yield {"ph": "X", "name": name, **at, **times, **joined}
+
+
+def _streams(result: Result) -> Iterator[Event]:
+    for track, own in enumerate(result.streams, STREAM_TRACKS):
+        at = {"pid": _process(own.gpu, own.rank), "tid": track}
+        yield _naming("thread", at["pid"], track, f"Stream {own.number}")
+        names, reach = list(map(printable, own.names)), 0
+        for kernel, start, end in zip(own.kernels, own.starts, own.ends, strict=True):
+            start, reach = max(start, reach), max(start, end, reach)  # they can overlap a little
+            yield {
+                "ph": "X",
+                "name": names[kernel],
+                **at,
+                "ts": start / 1e3,
+                "dur": (reach - start) / 1e3,
+            }
 
 
 def _counters(result: Result) -> Iterator[Event]:
@@ -70,7 +88,7 @@ def _counters(result: Result) -> Iterator[Event]:
 
 
 def render(result: Result) -> str:
-    events = [*_calls(result), *_counters(result)]
+    events = [*_calls(result), *_streams(result), *_counters(result)]
     if not events:
         raise UsageError(
             "this result has no times of calls and no timeline to make a trace of. "

@@ -3,15 +3,15 @@
 import textwrap
 from collections.abc import Collection
 
-from perfctr.insight.roofline.verdict import Verdict
-from perfctr.model.result import Result
-from perfctr.report import tree
+from perfctr.insight.roofline.verdict import SURELY_BOUND, Verdict
+from perfctr.model.result import IDLE, PAGEABLE, Result
+from perfctr.report import idle, launches, tree
 from perfctr.report.text import rounded, shortened
 
 MOST_LINES = 5
 LEAST_REMAINDER = 0.1
 OUTSIDE, BETWEEN_KERNELS = "outside its parts", "between kernels"
-TITLE = "Where time could be gained, if each region reached its roof"
+TITLE = "Where time could be gained, if each region reached its roof and never waited"
 
 
 def asked_for(result: Result) -> set[str]:
@@ -20,32 +20,68 @@ def asked_for(result: Result) -> set[str]:
     return {group.name for group in result.groups} | ({"--kernels"} if kernels else set())
 
 
-def sentence(verdict: Verdict, given: Collection[str] = ()) -> str:
-    region, has_kernels = verdict.region, "--kernels" in given
+def _of_time(verdict: Verdict, key: str) -> float:
+    return (verdict.region.number(key) or 0) / (verdict.region.number("gpu_time") or 1)
+
+
+def _outside(verdict: Verdict, has_kernels: bool) -> str:
+    """Of a region that is mostly other regions or kernels."""
+    region = verdict.region
+    waited = sum(c.seconds.value or 0 for c in region.idle if c.region == region.name)
+    cause = idle.main_cause(region, outside_its_parts=True)
     if verdict.bound == BETWEEN_KERNELS:
-        return "the GPU is between its kernels, waiting for the host"
-    if verdict.bound == OUTSIDE:
-        flag = "" if has_kernels else ", or add --kernels"
-        return f"that time is outside the regions in it. Mark the rest{flag}"
-    if verdict.share is None:
-        return f"no verdict, as {verdict.reason}"
-    share = f"{verdict.share:.0%}" if verdict.share >= 0.01 else "under 1%"
+        return f"the GPU is between its kernels, waiting for {cause or 'the host'}"
+    if 2 * waited > (verdict.gain or 0):
+        return f"outside the regions in it, the GPU waits for {cause}"
+    flag = "" if has_kernels else ", or add --kernels"
+    return f"that time is outside the regions in it. Mark the rest{flag}"
+
+
+def _latency_advice(verdict: Verdict, given: Collection[str]) -> str:
+    if advice := launches.occupancy_advice(verdict.region):
+        return advice
+    missing = " and ".join(group for group in ("OCCUPANCY", "STALLS") if group not in given)
+    return f"See {missing}" if missing else "Its occupancy and stalls say why"
+
+
+def _at_roofs(verdict: Verdict, reached: float, given: Collection[str]) -> str:
+    share = f"{reached:.0%}" if reached >= 0.01 else "under 1%"
     caveat = ", though not every roof was measured" * bool(verdict.reason)
+    if verdict.bound == "latency":
+        gaps = " or idle gaps" * (verdict.region.number(IDLE) is None and not verdict.region.shapes)
+        text = f"bound by latency{gaps}, at {share} of its nearest roof ({verdict.roof}){caveat}"
+        text += f". {_latency_advice(verdict, given)}"
+    else:
+        if verdict.second:
+            caveat += f", and at {verdict.second[1]:.0%} of another ({verdict.second[0]})"
+            caveat += "" if "--kernels" in given else ". --kernels shows which part is which"
+        text = f"bound by {verdict}, at {share} of that roof{caveat}"
+        if reached < SURELY_BOUND and (advice := launches.occupancy_advice(verdict.region)):
+            text += f". {advice}"
+    if (waiting := _of_time(verdict, IDLE)) > idle.NOTABLE and verdict.region.idle:
+        text += f". For {waiting:.0%} of its time the GPU waits, most of all for "
+        text += str(idle.main_cause(verdict.region))
+    if (copying := _of_time(verdict, PAGEABLE)) > idle.NOTABLE:
+        text += f". Pageable copies take {copying:.0%} of its time. {idle.PIN}"
+    return text
+
+
+def sentence(verdict: Verdict, given: Collection[str] = ()) -> str:
+    region = verdict.region
+    if verdict.bound in (BETWEEN_KERNELS, OUTSIDE):
+        return _outside(verdict, "--kernels" in given)
+    if verdict.bound is None:
+        return f"no verdict, as {verdict.reason}"
     if verdict.bound == "launches":
         each = rounded((region.number("gpu_time") or 0) / (region.launches or 1), "s")
-        return f"bound by launches, one every {each}. Fuse kernels, or use a CUDA graph"
-    if verdict.bound == "latency":
-        missing = " and ".join(group for group in ("OCCUPANCY", "STALLS") if group not in given)
-        advice = f"See {missing}" if missing else "Its occupancy and stalls say why"
-        return (
-            f"bound by latency or idle gaps, at {share} of its nearest roof ({verdict.roof})"
-            f"{caveat}. {advice}"
-        )
-    if verdict.second:
-        roof, reached = verdict.second
-        caveat += f", and at {reached:.0%} of another ({roof})"
-        caveat += "" if has_kernels else ". --kernels shows which part is which"
-    return f"bound by {verdict}, at {share} of that roof{caveat}"
+        text = f"bound by launches, one every {each}. {idle.ADVICE['launch']}"
+    elif verdict.bound == "waiting":
+        text = f"the GPU waits for {idle.main_cause(region) or 'the host'}"
+    elif verdict.bound == "copies":
+        text = f"bound by copies from or to pageable memory. {idle.PIN}"
+    else:
+        text = _at_roofs(verdict, verdict.share or 0, given)
+    return text + f". Its intervals would also allow {verdict.rival}" * bool(verdict.rival)
 
 
 def gain(verdict: Verdict) -> str:

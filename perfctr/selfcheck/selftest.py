@@ -42,7 +42,7 @@ def run_selftest(libraries: Libraries, survey: Survey, gpu: Gpu) -> SelfTest:
         step.passes[gpu.chip] = fit.passes or []
     arguments = [libraries.driver.path or "", str(gpu.index)]
     command = [*python_command(workload.__name__, "main"), *arguments]
-    plan = Plan(Request(command, [group], [gpu.index]), libraries, survey, [step])
+    plan = Plan(Request(command, [group], [gpu.index], sliced=False), libraries, survey, [step])
     folder = plan.create_folder()
     try:
         output = _execute(plan, folder)

@@ -24,12 +24,14 @@ static _Thread_local CUstreamCaptureMode capture_mode;
 static _Atomic(CUstream) capturing;
 static _Thread_local struct launched current; /* what the call under way launches */
 static _Atomic unsigned correlations;
+static _Thread_local unsigned registers = 32;
 static struct graph {
     size_t count;
     struct launched kernels[256];
 } *captured;
 
 #define BENCHMARK ((CUfunction)4095)
+#define DEVICE CUPTI_ACTIVITY_MEMORY_KIND_DEVICE
 #define CURRENT stack[depth]
 #define NOW seconds_on(CLOCK_MONOTONIC)
 
@@ -97,10 +99,14 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
 
 CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
     MAY_FAIL;
-    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR         ? 9
-             : attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT           ? 100
-             : attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR ? 2048
-             : attribute == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE                  ? 50 << 20
+    *value = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR               ? 9
+             : attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT                 ? 100
+             : attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR       ? 2048
+             : attribute == CU_DEVICE_ATTRIBUTE_MAX_BLOCKS_PER_MULTIPROCESSOR        ? 32
+             : attribute == CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR     ? 65536
+             : attribute == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR ? 228 << 10
+             : attribute == CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK     ? 1024
+             : attribute == CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE                        ? 50 << 20
              : attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED ? setting("FAKE_MPS", 0)
                                                             : 0;
     return 0;
@@ -291,6 +297,13 @@ CUresult cuMemAlloc(CUdeviceptr *memory, size_t size) {
     return 0;
 }
 
+/* It takes a millisecond. */
+CUresult cuMemFree(CUdeviceptr memory) {
+    ENTER(cuMemFree_v2, NULL);
+    pass_time(1e-3);
+    return LEAVE(cuMemFree_v2, NULL, 0);
+}
+
 CUresult cuMemsetD8(CUdeviceptr memory, unsigned char value, size_t size) {
     return 0;
 }
@@ -356,8 +369,10 @@ static void execute(struct launched work, bool from_graph) {
     const double slowdown =
         fake_hooks.slowdown ? fake_hooks.slowdown(CURRENT, &work, from_graph) : 1;
     pthread_mutex_lock(&lock);
-    const double now = NOW, start = CURRENT->busy_until > now ? CURRENT->busy_until : now;
-    const double end = CURRENT->busy_until = start + work.load.seconds * slowdown;
+    const size_t stream = work.stream - FIRST_STREAM;
+    double *const queue = stream < STREAMS ? &CURRENT->streams[stream] : &CURRENT->busy_until;
+    const double start = fmax(*queue, NOW), end = *queue = start + work.load.seconds * slowdown;
+    CURRENT->busy_until = fmax(CURRENT->busy_until, end);
     pthread_mutex_unlock(&lock);
     log_work(&(struct logged){start, end, work.load, getpid(), work.symbol, slowdown > 1});
     if (fake_hooks.queued)
@@ -381,6 +396,11 @@ static const char *symbol_of(CUfunction function, unsigned code) {
     return names[number][code];
 }
 
+/* Of the kernels that this thread launches from now on. */
+void fake_set_registers(unsigned count) {
+    registers = count;
+}
+
 /* A round of a loop takes 10 us, a pass over memory 2 ms, and an empty kernel 20 us. */
 static struct load benchmark(unsigned blocks, unsigned count) {
     return (struct load){blocks == 1 ? 20e-6 : blocks == 800 ? count * 1e-5 : 2e-3};
@@ -397,7 +417,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
     const CUfunction handle = (CUfunction)((size_t)f << INSTRUCTIONS | code);
     const cuLaunchKernel_params params = {handle, gx,     gy,     gz,   bx,   by,
                                           bz,     shared, stream, args, extra};
-    current = (struct launched){load, symbol_of(f, code), code};
+    current = (struct launched){load, symbol_of(f, code), code,
+                                .shape = {gx, bx, shared, registers}, .stream = (size_t)stream};
     ENTER(cuLaunchKernel, &params);
     if (stream && stream == capturing) {
         REQUIRE(captured->count < sizeof captured->kernels / sizeof *captured->kernels);
@@ -413,8 +434,28 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
 CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
     const cuMemcpyDtoD_v2_params params = {to, from, size};
     ENTER(cuMemcpyDtoD_v2, &params);
-    execute((struct launched){{.seconds = size / 1e12, .read = size, .written = size}}, false);
+    execute((struct launched){{.seconds = size / 1e12, .read = size, .written = size},
+                              .from = DEVICE,
+                              .to = DEVICE,
+                              .bytes = size},
+            false);
     return LEAVE(cuMemcpyDtoD_v2, &params, 0);
+}
+
+/* Each address is a kind of memory. Pageable memory is slower, and the call waits for its copy. */
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    const cuMemcpyAsync_params params = {to, from, size, stream};
+    const bool pageable =
+        from == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE || to == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+    const struct load load = {size / (pageable ? 10e9 : 50e9), .read = size * (from == DEVICE),
+                              .written = size * (to == DEVICE)};
+    ENTER(cuMemcpyAsync, &params);
+    execute(
+        (struct launched){load, .stream = (size_t)stream, .from = from, .to = to, .bytes = size},
+        false);
+    if (pageable)
+        fake_synchronize(CURRENT);
+    return LEAVE(cuMemcpyAsync, &params, 0);
 }
 
 CUresult cuMemPrefetchAsync(CUdeviceptr at, size_t size, CUmemLocation to, unsigned flags,

@@ -103,6 +103,8 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
     NAMED(cuProfilerStart)
     NAMED(cuProfilerStop)
     NAMED(cuMemcpyDtoD_v2)
+    NAMED(cuMemcpyAsync)
+    NAMED(cuMemFree_v2)
     NAMED(cuMemPrefetchAsync_v2)
     NAMED(cuGreenCtxCreate)
     NAMED(cuGraphLaunch)

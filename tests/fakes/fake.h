@@ -9,6 +9,8 @@
  *   FAKE_NAN, FAKE_NAN_TIME   counters and utilisation, or elapsed times, are NaN
  *   FAKE_FREE_MB   free device memory (80000)
  *   FAKE_TRACE  kernels are being traced, so that patching silently does nothing
+ *   FAKE_UNTRACED  the trace silently misses all work
+ *   FAKE_LAUNCH_US  a launch takes the host that long while the trace is on
  *   FAKE_LOG    all work is logged, even if it draws no power and no sampler runs
  *   FAKE_LOSE   FIRST:COUNT  the sampler loses that many samples from that one with work on
  *   FAKE_LATE_US  the sampler's timestamps are that late
@@ -57,17 +59,26 @@ struct launched {
     struct load load;
     const char *symbol;
     unsigned code, correlation;
+    struct {
+        unsigned grid, block, shared, registers;
+    } shape;
+    size_t stream;
+    int from, to; /* a copy's kinds of memory, as CUPTI numbers them */
+    size_t bytes;
 };
 
 enum { CUBIN_SIZE = 8192 };
 unsigned fake_code_of(const struct load *load);
 size_t fake_cubin(char cubin[CUBIN_SIZE], const char *symbol, unsigned code);
 
+/* Work on these streams overlaps. Any other waits for all earlier work. */
+enum { FIRST_STREAM = 100, STREAMS = 16 };
+
 struct CUctx_st {
     int device, card, captures;  /* its ordinal, and its GPU before CUDA_VISIBLE_DEVICES */
     _Atomic int holds, releases; /* its queue stands still while they differ */
     bool destroyed, capture_broken;
-    double busy_until;
+    double busy_until, streams[STREAMS]; /* when all work ends, and that of each stream */
     void *profiler, *patching;
 };
 

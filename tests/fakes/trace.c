@@ -1,4 +1,4 @@
-/* The fake CUPTI's kernel trace. A flush hands over the kernels that have ended. */
+/* The fake CUPTI's kernel trace. A flush hands over the work that has ended. */
 #include <pthread.h>
 
 #include "profiler.h"
@@ -6,22 +6,46 @@
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static CUpti_BuffersCallbackRequestFunc provide;
 static CUpti_BuffersCallbackCompleteFunc complete;
-static CUpti_ActivityKernel10 *records;
+static struct record {
+    union {
+        CUpti_ActivityKernel10 kernel;
+        CUpti_ActivityMemcpy6 copy;
+    };
+    uint64_t end;
+} *records;
+static _Atomic bool copies;
 static size_t count;
 _Atomic bool tracing;
 
 void trace_kernel(const struct launched *kernel, double start, double end) {
-    if (!tracing || !kernel->symbol)
+    if (!(kernel->symbol ? tracing : copies && kernel->bytes) || getenv("FAKE_UNTRACED"))
         return;
     const double offset = seconds_on(CLOCK_REALTIME) - seconds_on(CLOCK_MONOTONIC);
+    struct record record = {.end = unix_ns(end, offset)};
+#define WORK                                                                                       \
+    .start = unix_ns(start, offset), .end = record.end, .correlationId = kernel->correlation,      \
+    .streamId = kernel->stream
+    if (kernel->symbol)
+        record.kernel = (CUpti_ActivityKernel10){CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
+                                                 WORK,
+                                                 .name = kernel->symbol,
+                                                 .gridX = kernel->shape.grid,
+                                                 .gridY = 1,
+                                                 .gridZ = 1,
+                                                 .blockX = kernel->shape.block,
+                                                 .blockY = 1,
+                                                 .blockZ = 1,
+                                                 .dynamicSharedMemory = kernel->shape.shared,
+                                                 .registersPerThread = kernel->shape.registers};
+    else
+        record.copy =
+            (CUpti_ActivityMemcpy6){CUPTI_ACTIVITY_KIND_MEMCPY, WORK, .bytes = kernel->bytes,
+                                    .srcKind = kernel->from, .dstKind = kernel->to};
     pthread_mutex_lock(&lock);
     records = realloc(records, (count + 1) * sizeof *records);
-    records[count++] = (CUpti_ActivityKernel10){.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL,
-                                                .start = unix_ns(start, offset),
-                                                .end = unix_ns(end, offset),
-                                                .correlationId = kernel->correlation,
-                                                .name = kernel->symbol};
+    records[count++] = record;
     pthread_mutex_unlock(&lock);
+    pass_time(setting("FAKE_LAUNCH_US", 0) * 1e-6);
 }
 
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
@@ -32,16 +56,23 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
     return 0;
 }
 
+static void set_kind(CUpti_ActivityKind kind, bool on) {
+    if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
+        tracing = on;
+    else if (kind == CUPTI_ACTIVITY_KIND_MEMCPY)
+        copies = on;
+}
+
 CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
     MAY_FAIL;
     REQUIRE(provide);
-    tracing = true;
+    set_kind(kind, true);
     return 0;
 }
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
     MAY_FAIL;
-    tracing = false;
+    set_kind(kind, false);
     return 0;
 }
 

@@ -153,7 +153,7 @@ def test_a_sticky_cuda_error_keeps_the_regions_before_it(fake):
             time.sleep(0.1)
         sys.exit(1)
     """
-    run = fake.python("-g TIME", code, status=1, FAKE_FAIL="cuCtxRecordEvent:700:4")
+    run = fake.python("-g TIME --overhead 0", code, status=1, FAKE_FAIL="cuCtxRecordEvent:700:4")
     assert run.result.partial
     assert run["before"]["gpu_time"].quality == "exact"
     assert "illegal address" in run["after"]["gpu_time"].reason

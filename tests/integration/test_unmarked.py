@@ -66,7 +66,7 @@ def test_a_total_whose_journal_filled_up_is_unavailable(fake):
         import resource
         resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
         gpu.use()
-        for _ in range(4000):
+        for _ in range(6000):
             gpu.copy(1); time.sleep(1e-4)
     """
     assert fake.python("-g TIME", code, marked=False)["total"]["gpu_time"].value is None

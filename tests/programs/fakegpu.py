@@ -40,11 +40,15 @@ def launch(
     ffma=0,
     hgmma=0,
     hmma=0,
+    stream=None,
+    block=32,
+    shared=0,
+    registers=32,
 ):
     """`kernel` is a number or a symbol. One with ncclDev or waiter in it runs until `release`.
 
     `dfma`, `dadd` and `ffma` are threads' instructions. `tensor` is FP64 flops on the tensor cores,
-    and `hgmma` and `hmma` are BF16 flops by those instructions.
+    and `hgmma` and `hmma` are BF16 flops by those instructions. Streams 0 to 15 overlap.
     """
     if isinstance(kernel, str):
         kernel = ctypes.addressof(
@@ -52,7 +56,16 @@ def launch(
         )
     load = (c_double * 10)(seconds, dfma, tensor, read, written, watts, dadd, ffma, hgmma, hmma)
     arguments = (c_void_p * 1)(ctypes.addressof(load))
-    check(cuda.cuLaunchKernel(c_void_p(kernel), grid, 1, 1, 32, 1, 1, 0, STREAM, arguments, None))
+    if registers != 32:
+        cuda.fake_set_registers(registers)
+    shape = grid, 1, 1, block, 1, 1, shared
+    check(cuda.cuLaunchKernel(c_void_p(kernel), *shape, _stream(stream), arguments, None))
+    if registers != 32:
+        cuda.fake_set_registers(32)
+
+
+def _stream(number):
+    return STREAM if number is None else c_void_p(100 + number)
 
 
 def release():
@@ -61,6 +74,18 @@ def release():
 
 def copy(size):
     check(cuda.cuMemcpyDtoD_v2(None, None, ctypes.c_size_t(size)))
+
+
+def transfer(size, to_host=False, pageable=False, stream=None):
+    """At 50 GB/s. From or to pageable memory it is 10 GB/s, and the call waits."""
+    ends = c_void_p(3), c_void_p(1 if pageable else 2)
+    to, source = reversed(ends) if to_host else ends
+    check(cuda.cuMemcpyAsync(to, source, ctypes.c_size_t(size), _stream(stream)))
+
+
+def free():
+    """It takes the host a millisecond."""
+    check(cuda.cuMemFree_v2(None))
 
 
 def prefetch(size):

@@ -145,7 +145,7 @@ class ChunkFit:
             self._kernels[piece["process"]],
             self._users[piece["process"]].work.samples.members,
         )
-        if not known or piece["kind"] > sums.SOLE:
+        if not known or not len(members) or piece["kind"] > sums.SOLE:
             return [Kernel()]
         of_set = members["symbol"][members["label"] == piece["label"]]
         symbols = [int(piece["symbol"])] if piece["symbol"] else np.unique(of_set).tolist()

@@ -288,4 +288,5 @@ class ContinuousCounts:
         return Counted(
             {name: self._value(name, region, 1) for name in self._counters},
             {name: self._value(name, region, cut[region]) for name, cut in self._cuts.items()},
+            self._table.derived,
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from perfctr.analysis.counters.sums import SamplerState
 from perfctr.analysis.kernels.code import Cubins
 from perfctr.analysis.kernels.factors import WARP
 from perfctr.analysis.kernels.known import Kernels, fold_mixes
+from perfctr.analysis.trace.listing import Listing
 from perfctr.analysis.users import User
 from perfctr.groups.sampler import chip_table
 from perfctr.model.intervals import Array
@@ -60,7 +62,9 @@ class SampleFold:
         while active := [
             u for u in users if len(u.work.samples.spans) or (u.work.attached and u.running)
         ]:
-            ends = np.sort(np.concatenate([u.work.samples.spans["end"] for u in active])) / 1e9
+            listed = (each.work for each in map(_listing, active) if each)
+            works = (*(user.work for user in active), *listed)
+            ends = np.sort(np.concatenate([work.samples.spans["end"] for work in works])) / 1e9
             if not any(user.work.attached and user.running for user in active):
                 known_until = min(known_until, ends[-1]) if known_until == math.inf else known_until
             began = max(state.until, min(map(_first_unfolded, active)))
@@ -100,6 +104,16 @@ class SampleFold:
         kernels = [self.kernels(user) if user.own else None for user in users]
         fit = ChunkFit(self.sampled, users, kernels, samples, rows[:, [0, 2]])
         state.offset, state.until = fit.add_to_sums(state.offset), float(samples.ends[-1])
+        listings = list(map(_listing, users))
+        if any(listing and len(listing.work.samples.spans) for listing in listings):
+            views = list(map(_by_kernel, users))
+            ChunkFit(self.sampled, views, kernels, samples, rows[:, [0, 2]]).add_to_sums(
+                state.offset
+            )
+            for listing, view in zip(listings, views, strict=True):
+                if listing:
+                    listing.work.samples.rows = view.work.samples.rows
+                    listing.work.samples.drop_before(state.until)
         for user in users:
             user.work.samples.drop_before(state.until)
 
@@ -107,6 +121,18 @@ class SampleFold:
         for path in self._box.sample_files(self._gpu, until=self._state.until)[:-1]:
             with contextlib.suppress(OSError):
                 path.unlink()
+
+
+def _listing(user: User) -> Listing | None:
+    return user.process.listings.get(user.work.index)
+
+
+def _by_kernel(user: User) -> User:
+    """A copy for a second fit, with listed kernels in place of their spans."""
+    if listing := _listing(user):
+        return replace(user, work=listing.beside(user.work), running=False)
+    samples = replace(user.work.samples, traced=user.work.samples.traced[:0])
+    return replace(user, work=replace(user.work, samples=samples))
 
 
 def _first_unfolded(user: User) -> float:

@@ -46,6 +46,13 @@ def _seconds(rows: Array) -> Times:
     return rows["start"] / 1e9, rows["end"] / 1e9
 
 
+def _ends(user: User) -> Array:
+    """Of its spans, and of the kernels that are listed from the trace."""
+    calls = user.work.calls
+    ends: Array = np.append(user.work.undisturbed["end"], calls["end"][calls["region"] < 0]) / 1e9
+    return ends
+
+
 class _Chunk:
     def __init__(self, card: CardSums, users: list[User], until: float) -> None:
         self._card, self._until = card, until
@@ -156,7 +163,7 @@ class PowerFold:
             known_until, self.reader.reached - MARGIN if not self.reader.at_end else reached
         )
         while True:
-            ends = np.concatenate([[], *(user.work.undisturbed["end"] / 1e9 for user in users)])
+            ends = np.concatenate([[], *map(_ends, users)])
             began = max(card.until, ends.min(initial=card.log.began))
             length = CHUNK_SECONDS
             if len(ends) > CHUNK_SPANS:

@@ -38,6 +38,12 @@ def _signature(symbol: str) -> str:
     return _demangler()(symbol).removeprefix("void ").replace("(anonymous namespace)::", "")
 
 
+def call_name(symbol: str | None, operator: str | None) -> str | None:
+    """A driver call's, without its version, and with the PyTorch operator that made it."""
+    name = symbol and re.sub(r"(_v\d+)?(_pt[a-z]{2})?$", "", symbol)
+    return f"{name} ({operator})" if name and operator else name
+
+
 def _without_parameters(signature: str) -> str:
     depth = 0
     for at in reversed(range(len(signature) if signature.endswith(")") else 0)):

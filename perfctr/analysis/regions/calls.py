@@ -125,6 +125,10 @@ class Calls:
         self.segment_sets = self.segment_sets[-SEGMENTS_KEPT:]
         self.segment_times = self.segment_times[-SEGMENTS_KEPT:]
 
+    def runs_so_far(self) -> Array:
+        """The sets that each region is in, by its calls that are still open too."""
+        return self.sets.with_open(self.open)
+
     def membership(self) -> Membership:
         return Membership(self.sets, len(self.began))
 

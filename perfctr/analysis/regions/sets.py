@@ -51,6 +51,10 @@ class RegionSets:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def with_open(self, open_calls: Array, count: int = 0) -> Array:
+        count = count or len(self)
+        return _joined(appended(self.runs, table(RUN, open_calls, high=count)), count)
+
     def extend(self, added: int, runs: Array, open_calls: Array) -> Array:
         """Appends sets, and merges those that are the same. Returns every set's new number.
 
@@ -67,7 +71,7 @@ class RegionSets:
         open_calls["low"], count = kept_before[open_calls["low"]], len(firsts)
 
         self.runs = _joined(runs, count)
-        everything = _joined(appended(self.runs, table(RUN, open_calls, high=count)), count)
+        everything = self.with_open(open_calls, count)
         self.labels = _sum_over(everything, scramble(everything["region"]), count)
         self.depths = _sum_over(everything, np.ones(len(everything), np.int64), count)
         numbers: Array = kept_before[firsts].astype(np.int32)[same]

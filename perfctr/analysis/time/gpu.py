@@ -139,7 +139,5 @@ class GpuTimes:
         return estimated(self._gpu[region], error) if error else exact(self._gpu[region])
 
     def wall_time(self, region: int, gpu_time: Value) -> Value:
-        if gpu_time.reason == SLOWED:
-            return gpu_time
         error = self._wall_error[region]
         return estimated(self._wall[region], error) if error else exact(self._wall[region])

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from perfctr.analysis.tables import appended, groups, last_of_each, no_rows, table
+from perfctr.analysis.tables import appended, find, groups, last_of_each, no_rows, table
 from perfctr.analysis.time.spans import LAUNCH, is_clean, is_working, launches_in
 from perfctr.model.intervals import Array
 from perfctr.recording import records as r
@@ -16,13 +16,6 @@ MOST_NAMED = 8192  # launches whose spans may still come: the clock's ring holds
 REFERENCE = np.dtype([("symbol", "<u4"), ("label", "<u8"), ("size", "<i8"), ("seconds", "<f8")])
 
 
-def _find(keys: Array, wanted: Array) -> Array:
-    """The index of the first of `keys` that equals each wanted one, or -1."""
-    distinct, firsts = np.unique(keys, return_index=True)
-    at = np.searchsorted(distinct, wanted).clip(max=len(distinct) - 1)
-    return np.where(distinct[at] == wanted, firsts[at], -1) if len(keys) else np.full(len(at), -1)
-
-
 @dataclass
 class LaunchTimes:
     named: Array = no_rows(LAUNCH)  # those that a later span may name
@@ -32,16 +25,16 @@ class LaunchTimes:
         """Some launches, and for each span the one that it is known to consist of, or -1."""
         known = appended(self.named, launches)
         named = has(spans, r.SPAN_TIMED | r.SPAN_WINDOW)
-        subject = np.where(named, _find(known["number"], spans["launches"]), -1)
+        subject = np.where(named, find(known["number"], spans["launches"]), -1)
         kept = has(known, r.LAUNCH_TIMED | r.LAUNCH_OPENS)
         kept[np.flatnonzero(kept)[:-MOST_NAMED]] = False
         if sampled:  # the only kernel of a set has that set's first record
-            alone = np.where(has(spans, r.SPAN_SOLE), _find(known["label"], spans["label"]), -1)
+            alone = np.where(has(spans, r.SPAN_SOLE), find(known["label"], spans["label"]), -1)
             kept[groups(known, "label")[1]] = True
         else:
             segments = known["segment"]
             lone = (np.diff(segments, prepend=-1) != 0) & (np.diff(segments, append=-1) != 0)
-            alone = _find(np.where(lone, segments, -1), spans["segment"])
+            alone = find(np.where(lone, segments, -1), spans["segment"])
         self.named = known[kept]
         return known, np.where((subject < 0) & ~has(spans, r.SPAN_PATCHED), alone, subject)
 

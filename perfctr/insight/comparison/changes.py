@@ -5,13 +5,13 @@ import os
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from perfctr.analysis.statistics import half_width
 from perfctr.model.errors import UsageError
-from perfctr.model.result import Region, Result, load
+from perfctr.model.result import BUSY, IDLE, TRACED, Region, Result, load
 from perfctr.model.value import Value, estimated, total, unavailable
 
 Source = Result | str | os.PathLike[str]
@@ -25,7 +25,11 @@ TIMED_UNITS = ("s", "J", "J s", "%")
 
 @dataclass(frozen=True)
 class Change:
-    """`noise` is the half-width of a 95% interval for `after` minus `before`, in their unit."""
+    """`noise` is the half-width of a 95% interval for `after` minus `before`, in their unit.
+
+    For a value that rests on the GPU time, `waiting` is the share of its change that is surely idle
+    time. That has only `moved` here from elsewhere if the region's wall time did not follow.
+    """
 
     region: str
     gpu: int | None
@@ -33,6 +37,8 @@ class Change:
     before: Value
     after: Value
     noise: float | None = None
+    waiting: float = 0
+    moved: bool = False
 
     @property
     def difference(self) -> float | None:
@@ -116,6 +122,26 @@ def _change(key: Key, metric: str, sides: list[list[Region]], least: float | Non
     return Change(key[0], key[1], metric, before, after, max(math.hypot(*doubts), floor))
 
 
+def _with_waiting(changes: dict[str, Change]) -> Iterable[Change]:
+    """Of one region. A faster region before it can leave the GPU waiting in this one instead."""
+    gpu, busy, idle, wall = (changes.get(key) for key in ("gpu_time", BUSY, IDLE, "wall_time"))
+    if not (gpu and busy and idle and wall and gpu.real and gpu.difference and idle.real):
+        return changes.values()
+    work = (busy.difference or 0) / gpu.difference + (busy.noise or 0) / abs(gpu.difference)
+    moved = not wall.real or (wall.difference or 0) / gpu.difference < 0.5
+
+    def rests_on_gpu_time(change: Change) -> bool:
+        unit = change.before.unit
+        is_rate = unit.endswith("/s") or change.metric.endswith("_of_peak")
+        return change.metric not in TRACED and (change.metric.startswith("gpu_time") or is_rate)
+
+    waiting = min(max(1 - work, 0), 1)
+    return [
+        replace(c, waiting=waiting, moved=moved) if rests_on_gpu_time(c) else c
+        for c in changes.values()
+    ]
+
+
 def _results(side: Source | Iterable[Source]) -> list[Result]:
     parts = [side] if isinstance(side, Result | str | os.PathLike) else list(side)
     if not parts:
@@ -143,10 +169,10 @@ def compare(
     by_gpu = any(len({(r.name, r.kernel_of) for r in one}) < len(one) for one in results)
     first, second = (_regions(side, by_gpu) for side in sides)
     raw = {name for one in results for g in one.groups if not g.metrics for name in g.events}
-    changes = []
+    changes: list[Change] = []
     for key in {**first, **second}:
         pair = [first.get(key, []), second.get(key, [])]
         regions = [region for side in pair for region in side]
         metrics = (k for r in regions for k in ("calls", *r.metrics, *(raw & r.events.keys())))
-        changes += [_change(key, metric, pair, noise) for metric in dict.fromkeys(metrics)]
+        changes += _with_waiting({m: _change(key, m, pair, noise) for m in dict.fromkeys(metrics)})
     return changes

@@ -24,6 +24,7 @@ class Outcome:
 
     failed: list[Change]
     within_noise: list[Change]
+    only_waiting: list[Change]  # real, but past it only by waiting that moved here
     unchecked: list[Change]  # A has the value, and B does not
     reading: str | None  # how a limit with no unit was taken
 
@@ -68,9 +69,9 @@ class Rule:
             f"For a share of A's value, write {self._limit:g}%."
         )
 
-    def _is_past(self, change: Change, limit: float) -> bool:
+    def _is_past(self, change: Change, limit: float, share: float = 1) -> bool:
         moved = change.relative if self.relative else change.difference
-        if not moved:
+        if not moved or not (moved := moved * share):
             return False
         return self._sign * (moved - limit) > 0 or (self._or_equal and moved == limit)
 
@@ -91,8 +92,11 @@ class Rule:
         unit = measured[0].before.unit
         limit = self._base_limit(unit)
         past = [change for change in measured if self._is_past(change, limit)]
+        real = [change for change in past if change.real]
+        excused = [c for c in real if c.moved and not self._is_past(c, limit, 1 - c.waiting)]
         return Outcome(
-            failed=[change for change in past if change.real],
+            failed=[change for change in real if change not in excused],
+            only_waiting=excused,
             within_noise=[change for change in past if not change.real],
             unchecked=[change for change in measured if change.after.value is None],
             reading=self._reading(unit),

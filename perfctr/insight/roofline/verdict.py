@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from perfctr.model.result import Region, Result
-from perfctr.model.value import total, unavailable
+from perfctr.model.result import IDLE, PAGEABLE, Region, Result
+from perfctr.model.value import Value, total, unavailable
 
 # Each share's metric, with the kind of bound and the part of the GPU that it stands for.
 ROOFS = {
@@ -25,16 +25,19 @@ WEIGHTS = {ISSUE: 0.8, "tensor_of_peak": 1.25}
 BOUND_FROM = 0.4  # code of adds alone, or of two phases, reaches only half of a roof
 SURELY_BOUND = 0.8  # whatever the roofs that were not measured
 SHORT_LAUNCH = 10e-6
+MOSTLY = 0.5  # of a region's GPU time
+TOO_WIDE = 0.4  # an interval that can span all from no bound to surely bound
 NOT_MEASURED = unavailable("this result lacks some of the shares")
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`bound` is "memory", "compute", "launches" or "latency". `roof` is the nearest one.
+    """`bound` is "memory", "compute", "launches", "latency", "waiting" or "copies".
 
-    `share` is the part of that roof reached, from 0 to 1, and `gain` the seconds of GPU time that
-    reaching it would save. Where no verdict is possible, all four are None and `reason` says why.
-    Beside a verdict, `reason` says why some other roofs were not measured.
+    `roof` is the nearest one, and `share` the part of it reached, from 0 to 1. `gain` is the
+    seconds of GPU time that reaching it would save, or ending the waits or the pageable copies.
+    With no verdict, all four are None and `reason` says why. Beside a verdict, `reason`
+    says why some other roofs were not measured, and `rival` is another that the intervals allow.
     """
 
     region: Region
@@ -44,6 +47,7 @@ class Verdict:
     gain: float | None = None
     reason: str | None = None
     second: tuple[str, float] | None = None  # a roof of the other kind that is nearly as close
+    rival: str | None = None
 
     def __str__(self) -> str:
         if self.bound is None:
@@ -57,7 +61,7 @@ def shared_memory_feeds_tensor_cores(region: Region) -> bool:
     return tensor > 0.5 * shared > 0
 
 
-def _shares(parts: list[Region]) -> tuple[dict[str, float], str | None]:
+def _shares(parts: list[Region]) -> tuple[dict[str, Value], str | None]:
     """Each roof's, over the parts' time, and why some are not known."""
     seconds = [part.number("gpu_time") or 0 for part in parts]
     shares, missing = {}, None
@@ -65,10 +69,53 @@ def _shares(parts: list[Region]) -> tuple[dict[str, float], str | None]:
         values = [part.metrics.get(key, NOT_MEASURED) for part in parts]
         share = total(values, [own / sum(seconds) / 100 for own in seconds])
         if share.value is not None:
-            shares[key] = min(share.value, 1)
+            shares[key] = share
         elif missing in (None, NOT_MEASURED.reason):
             missing = share.reason
     return shares, missing
+
+
+def _at(value: Value | None, end: int) -> float:
+    """The value, or with an `end` of 1 or -1 that end of its interval."""
+    return max((value.value or 0) + end * (value.error or 0), 0) if value else 0
+
+
+def _nearest(shares: dict[str, float]) -> str:
+    reached = [key for key, share in shares.items() if share >= BOUND_FROM]
+    return max(reached or shares, key=lambda key: shares[key] * WEIGHTS.get(key, 1))
+
+
+def _held_up(region: Region, seconds: float, end: int) -> Verdict | None:
+    """If it mostly waits for the host, or for copies through pageable memory."""
+    idle, copying = (_at(region.metrics.get(key), end) for key in (IDLE, PAGEABLE))
+    copying += sum(copies.seconds for copies in region.copies if copies.pageable)
+    if idle + copying < MOSTLY * seconds:
+        return None
+    launching = sum(cause.seconds.value or 0 for cause in region.idle if cause.cause == "launch")
+    bound = "copies" if copying > idle else "launches" if 2 * launching > idle else "waiting"
+    return Verdict(region, bound, gain=min(idle + copying, seconds))
+
+
+def _by_roofs(region: Region, seconds: float, shares: dict[str, float]) -> Verdict:
+    key = _nearest(shares)
+    (bound, roof), share = ROOFS[key], shares[key]
+    if share < BOUND_FROM:
+        brief = region.launches and seconds / region.launches < SHORT_LAUNCH
+        bound = "launches" if brief else "latency"
+    return Verdict(region, bound, roof, share, seconds * (1 - share))
+
+
+def _decide(
+    region: Region, seconds: float, values: dict[str, Value], end: int = 0
+) -> Verdict | None:
+    """With an `end` of 1, the intervals are all in favour of the nearest roof; with -1, against."""
+    held_up = _held_up(region, seconds, -end)
+    if not values:
+        return held_up
+    key = _nearest({key: min(_at(value, 0), 1) for key, value in values.items()})
+    shares = {k: min(_at(value, end if k == key else -end), 1) for k, value in values.items()}
+    verdict = _by_roofs(region, seconds, shares)
+    return replace(verdict, bound=held_up.bound, gain=held_up.gain) if held_up else verdict
 
 
 def judge(region: Region, ranks: Sequence[Region] = ()) -> Verdict | None:
@@ -76,27 +123,34 @@ def judge(region: Region, ranks: Sequence[Region] = ()) -> Verdict | None:
     parts = [part for part in ranks or [region] if part.gpu is not None]
     if "compute_of_peak" not in region.metrics or "gpu_time" not in region.metrics or not parts:
         return None
-    if region.launches == 0:
-        return Verdict(region, reason="it gave the GPU no work")
     parts = [part for part in parts if (part.number("gpu_time") or 0) > 0]
-    if not (seconds := region.number("gpu_time")) or not parts:
+    seconds = region.number("gpu_time") or 0
+    if region.launches == 0:
+        held_up = seconds and _held_up(region, seconds, 0)
+        return held_up or Verdict(region, reason="it gave the GPU no work")
+    if not seconds or not parts:
         return Verdict(region, reason=region["gpu_time"].reason or "it took no GPU time")
-    shares, missing = _shares(parts)
+    values, missing = _shares(parts)
     if shared_memory_feeds_tensor_cores(region):
-        shares.pop(SHARED, None)
-    reached = {key: share for key, share in shares.items() if share >= BOUND_FROM}
-    if not shares or (not reached and missing not in (None, NOT_MEASURED.reason)):
+        values.pop(SHARED, None)
+    if not (verdict := _decide(region, seconds, values)):
         return Verdict(region, reason=missing)
-    key = max(reached or shares, key=lambda key: shares[key] * WEIGHTS.get(key, 1))
-    (bound, roof), share = ROOFS[key], shares[key]
-    if not reached:
-        brief = region.launches and seconds / region.launches < SHORT_LAUNCH
-        bound = "launches" if brief else "latency"
-    verdict = Verdict(region, bound, roof, share, seconds * (1 - share))
-    if share >= SURELY_BOUND:
+    rivals = {str(_decide(region, seconds, values, end) or verdict) for end in (-1, 1)}
+    verdict = replace(verdict, rival=min(rivals - {str(verdict)}, default=None))
+    if _held_up(region, seconds, 0):
         return verdict
-    others = [(ROOFS[k][1], s) for k, s in shares.items() if ROOFS[k][0] != bound and k != ISSUE]
-    near = [other for other in others if reached and other[1] >= 0.6 * share]
+    shares = {key: min(_at(value, 0), 1) for key, value in values.items()}
+    nearest, reached = values[_nearest(shares)], (verdict.share or 0) >= BOUND_FROM
+    if verdict.rival and (nearest.error or 0) > TOO_WIDE:
+        return Verdict(region, reason=nearest.reason or "the intervals of its shares are too wide")
+    if not reached and missing not in (None, NOT_MEASURED.reason):
+        return Verdict(region, reason=missing)
+    if (verdict.share or 0) >= SURELY_BOUND:
+        return verdict
+    others = [
+        (ROOFS[k][1], s) for k, s in shares.items() if ROOFS[k][0] != verdict.bound and k != ISSUE
+    ]
+    near = [other for other in others if reached and other[1] >= 0.6 * (verdict.share or 0)]
     return replace(verdict, reason=missing, second=max(near, key=lambda o: o[1], default=None))
 
 

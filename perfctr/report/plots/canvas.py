@@ -13,6 +13,7 @@ from matplotlib.ticker import FuncFormatter
 from perfctr.report.text import rounded
 
 INK, MUTED, RULE, PAPER = "#1f2328", "#59636e", "#d8dee4", "#ffffff"
+GREEN, BROWN = "#2a9d78", "#a8843a"
 BLUE, ORANGE, PINK, PURPLE = "#3b82d6", "#e07b1a", "#d6568f", "#8a6fdf"
 WIDTH = 11  # inches
 

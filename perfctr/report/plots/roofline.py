@@ -28,6 +28,8 @@ COLOURS = {
     "compute": canvas.ORANGE,
     "latency": canvas.PINK,
     "launches": canvas.PURPLE,
+    "waiting": canvas.GREEN,
+    "copies": canvas.BROWN,
     None: canvas.MUTED,
 }
 

@@ -1,0 +1,79 @@
+/* The fields that are read have kept their places in every version of these records. */
+#include "activities.h"
+
+#include "base/table.h"
+#include "base/util.h"
+#include "journal/journal.h"
+#include "symbols.h"
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct table shapes;
+
+static uint32_t shape_number(const CUpti_ActivityKernel9 *kernel) {
+    struct shape_record shape = {.kind = RECORD_SHAPE,
+                                 .registers = kernel->registersPerThread,
+                                 .grid_x = kernel->gridX,
+                                 .grid_y = kernel->gridY,
+                                 .grid_z = kernel->gridZ,
+                                 .block_x = kernel->blockX,
+                                 .block_y = kernel->blockY,
+                                 .block_z = kernel->blockZ,
+                                 .shared = kernel->staticSharedMemory + kernel->dynamicSharedMemory,
+                                 .carveout = kernel->sharedMemoryExecuted};
+    pthread_mutex_lock(&lock);
+    uint32_t *number =
+        table_get(&shapes, hash_text((const char *)&shape, sizeof shape), sizeof *number);
+    if (number && !*number) {
+        shape.number = *number = shapes.count;
+        journal_write(&shape);
+    }
+    const uint32_t found = number ? *number : 0;
+    pthread_mutex_unlock(&lock);
+    return found;
+}
+
+static bool on_host(uint8_t memory) {
+    return memory == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE ||
+           memory == CUPTI_ACTIVITY_MEMORY_KIND_PINNED;
+}
+
+static uint8_t copy_flags(uint8_t from, uint8_t to) {
+    const bool pageable =
+        from == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE || to == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
+    return on_host(from) * COPY_FROM_HOST | on_host(to) * COPY_TO_HOST | pageable * COPY_PAGEABLE;
+}
+
+#define WORK(kind_, from)                                                                          \
+    .kind = kind_, .stream = from->streamId, .correlation = from->correlationId,                   \
+    .start = from->start - unix_offset, .end = from->end - unix_offset
+
+void activities_journal(const CUpti_Activity *record, int64_t unix_offset) {
+    const CUpti_ActivityKernel9 *const kernel = (const void *)record;
+    const CUpti_ActivityMemcpy5 *const copy = (const void *)record;
+    const CUpti_ActivityMemcpyPtoP4 *const to_peer = (const void *)record;
+    const CUpti_ActivityMemset4 *const fill = (const void *)record;
+    if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && kernel->start && kernel->name)
+        journal_write(&(struct kernel_record){WORK(RECORD_KERNEL, kernel),
+                                              .symbol = symbols_number(kernel->name),
+                                              .shape = shape_number(kernel)});
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY && copy->start)
+        journal_write(&(struct copy_record){WORK(RECORD_COPY, copy), .bytes = copy->bytes,
+                                            .flags = copy_flags(copy->srcKind, copy->dstKind)});
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMCPY2 && to_peer->start)
+        journal_write(&(struct copy_record){WORK(RECORD_COPY, to_peer), .bytes = to_peer->bytes,
+                                            .flags = COPY_TO_PEER});
+    else if (record->kind == CUPTI_ACTIVITY_KIND_MEMSET && fill->start)
+        journal_write(&(struct copy_record){WORK(RECORD_COPY, fill), .bytes = fill->bytes,
+                                            .flags = COPY_FILL});
+}
+
+void activities_clear(void) {
+    pthread_mutex_lock(&lock);
+    table_clear(&shapes);
+    pthread_mutex_unlock(&lock);
+}
+
+void activities_forget(void) {
+    pthread_mutex_init(&lock, NULL);
+    shapes = (struct table){0};
+}

@@ -1,0 +1,47 @@
+#include "driver_calls.h"
+
+#include "base/plan.h"
+#include "base/util.h"
+#include "core/regions.h"
+#include "operators.h"
+#include "symbols.h"
+#include "trace.h"
+
+static _Thread_local struct {
+    struct driver_call_record record;
+    const char *name;
+    bool in_slice;
+} call;
+
+void driver_call_begins(const struct track *track, enum driver_role role, uint8_t flags,
+                        const char *name, uint32_t correlation) {
+    const struct region *const region = regions_enclosing();
+    call.name = name;
+    call.in_slice = track->in_slice;
+    call.record =
+        (struct driver_call_record){.kind = RECORD_DRIVER_CALL,
+                                    .gpu = track->gpu,
+                                    .role = role,
+                                    .flags = flags | (trace_running() ? 0 : DRIVER_UNTRACED),
+                                    .symbol = call.in_slice ? symbols_number(name) : 0,
+                                    .correlation = correlation,
+                                    .region = region ? region->id : 0,
+                                    .start = now_ns()};
+}
+
+bool driver_call_is_open(uint32_t correlation) {
+    return call.record.kind && call.record.correlation == correlation;
+}
+
+/* Work belongs to the slice in which its call began. Other calls may reach into one. */
+void driver_call_ends(const struct track *track, bool succeeded) {
+    struct driver_call_record *const record = &call.record;
+    if (succeeded && (call.in_slice || (track->in_slice && record->role >= DRIVER_WAIT))) {
+        record->end = now_ns();
+        record->symbol = call.in_slice ? record->symbol : symbols_number(call.name);
+        if (plan.operators)
+            operators_journal(record->correlation);
+        journal_write(record);
+    }
+    record->kind = 0;
+}

@@ -1,0 +1,78 @@
+#include "slices.h"
+
+#include "base/plan.h"
+#include "trace.h"
+
+/* Of the host's time. Callbacks take 2 us a launch and the trace up to 3. Turning it on takes
+ * 0.1 ms, and off 0.5 ms. */
+enum { LAUNCH_COST = 5000, SWITCH_COST = 600000 };
+#define SHARE_OF_BUDGET 0.2
+/* This lets the first 500 launches be traced in full, and a run of seconds have 20 slices. */
+#define ALLOWANCE (3 * MILLISECOND)
+/* A process that is killed loses the span under way. An event this often costs 0.01%. */
+#define LONGEST_SPAN (20 * MILLISECOND)
+enum { LONGEST_ODDS = 1 << 16 };
+
+void slices_begin(struct slices *s) {
+    const int64_t now = now_ns();
+    *s = (struct slices){.began = now, .random = plan_seed(now)};
+}
+
+static double budget(const struct slices *s, int64_t now) {
+    return plan.budget_ppm ? ALLOWANCE + plan.budget_ppm * 1e-6 * SHARE_OF_BUDGET * (now - s->began)
+                           : 0;
+}
+
+/* The odds are a power of two, so that they seldom change. */
+static void draw(struct slices *s, int64_t now) {
+    uint32_t one_in = 1;
+    while (one_in < LONGEST_ODDS && s->cost_of_all > one_in * budget(s, now))
+        one_in *= 2;
+    s->drawn_one_in = one_in;
+    s->drawn_start = now + SLICE_LENGTH * (mix(s->random++, 0) % one_in);
+    s->period_end = now + SLICE_LENGTH * one_in;
+}
+
+/* Random slices alone are expected to cost up to the allowance times the logarithm of the launches.
+ */
+void slices_first_call(struct slices *s) {
+    const int64_t now = now_ns();
+    if (s->spent < 4 * budget(s, now))
+        s->certain_until = now + SLICE_LENGTH;
+}
+
+static uint32_t odds_now(const struct slices *s, int64_t now, bool always) {
+    const bool drawn = now >= s->drawn_start && now < s->drawn_start + SLICE_LENGTH;
+    return always || now < s->certain_until ? 1 : drawn && plan.budget_ppm ? s->drawn_one_in : 0;
+}
+
+int64_t slices_advance(struct slices *s, struct track *track, bool in_region, bool always) {
+    const int64_t now = now_ns();
+    const bool new_period = now >= s->period_end;
+    if (new_period)
+        draw(s, now);
+    const uint32_t one_in = in_region || (s->one_in && !new_period) ? odds_now(s, now, always) : 0;
+    if (one_in != s->one_in || (one_in && s->has_work && now - track->last_cut > LONGEST_SPAN)) {
+        track_cut_slice(track, one_in);
+        if (one_in && one_in != s->one_in)
+            journal_write(&(struct slice_record){
+                .kind = RECORD_SLICE, .gpu = track->gpu, .one_in = one_in, .time = now_ns()});
+        s->one_in = one_in;
+        s->has_work = false;
+    }
+    const int64_t drawn_end = s->drawn_start + SLICE_LENGTH;
+    return now < s->certain_until ? s->certain_until
+           : now < s->drawn_start ? s->drawn_start
+           : now < drawn_end      ? drawn_end
+                                  : s->period_end;
+}
+
+void slices_work(struct slices *s, const struct track *track) {
+    const bool on = s->one_in;
+    const double cost = on * (LAUNCH_COST + SWITCH_COST * !s->tracing);
+    s->spent += cost;
+    s->cost_of_all += cost * s->one_in;
+    s->has_work = true;
+    if (on != s->tracing)
+        trace_want(track->gpu, FOR_SLICE, s->tracing = on);
+}

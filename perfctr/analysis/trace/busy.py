@@ -1,0 +1,197 @@
+"""Each region's busy and idle time, from what its slices showed.
+
+A GPU starves only while the host is late, so that time is estimated as a share of the host's time,
+which slices sample evenly. As a share of the GPU's time it would hinge on whether a slice happened
+to hold the launch of a long kernel. What is left is work, and the small gaps between kernels.
+"""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from perfctr.analysis.facts import Facts
+from perfctr.analysis.kernels.symbols import call_name
+from perfctr.analysis.measured import MOST_UNKNOWN, NOTICEABLE
+from perfctr.analysis.statistics import student
+from perfctr.analysis.tables import groups, split_by
+from perfctr.analysis.time.gpu import GpuTimes
+from perfctr.analysis.trace.slices import GROUPS, MEASURES, TOTAL, SliceSums
+from perfctr.model.intervals import Array
+from perfctr.model.trace import CAUSES, IdleCause, longest_causes
+from perfctr.model.value import Value, estimated, exact, unavailable
+
+FEWEST_SLICES = 3  # whose scatter may stand for the time that was not traced
+DEAREST_LAUNCH = 6e-6  # what callbacks and the trace may add to a launch's host time in a slice
+MOST_SHARED_CAUSES = 64  # are told to the regions around their own too
+NO_SLICE = "too little of the region was traced. Add --kernels, or raise --overhead"
+NO_RECORDS = (
+    "CUPTI's kernel trace had no record of the work. Turn off whatever else traces kernels in this "
+    "program, and let it exit normally"
+)
+
+
+@dataclass
+class Busy:
+    busy: Value
+    idle: Value
+    causes: list[IdleCause] = field(default_factory=list)
+    pageable: Value | None = None  # the time of copies from or to pageable memory, if it has any
+    crossed: float = 0  # seconds of work that ran on the other side of one of its markers
+
+
+def _over(tops: Array, bottoms: Array) -> Array:
+    ratios: Array = tops / np.where(bottoms > 0, bottoms, np.inf)
+    return ratios
+
+
+def _ratios(tops: Array, bottoms: Array) -> tuple[Array, Array]:
+    """Each column's ratio of sums, and half its 95% interval. The rows are groups of slices.
+
+    This is `statistics.ratio_estimate` for many sets at once.
+    """
+    sums = bottoms.sum(axis=0)
+    ratios, count = _over(tops.sum(axis=0), sums), _over(sums**2, (bottoms**2).sum(axis=0))
+    freedom = np.maximum(count - 1, 0.5)
+    variances = _over(((tops - ratios * bottoms) ** 2).sum(axis=0), sums**2) * count / freedom
+    return ratios, student(1 / freedom) * np.sqrt(variances)
+
+
+class BusyTimes:
+    def __init__(
+        self, sums: SliceSums, times: GpuTimes, facts: Facts, counts_launches: bool
+    ) -> None:
+        self._sums, self._members, self._facts = sums, times.members, facts
+        members, of_times = times.members, times.per_set
+        names = (TOTAL.names or ())[1:]
+        seen = {name: members.per_set(sums.totals["set"], sums.totals[name]) for name in names}
+        drawn = {name: np.zeros((GROUPS, members.count)) for name in ("squares", *MEASURES)}
+        for name, cells in drawn.items():
+            np.add.at(cells, (sums.drawn["group"] - 1, sums.drawn["set"]), sums.drawn[name])
+        self._slices = _over(drawn["host"].sum(axis=0) ** 2, drawn["squares"].sum(axis=0))
+        self._enough = self._slices >= FEWEST_SLICES
+        for name in MEASURES:  # with too few random slices, all that was seen is the best guess
+            drawn[name][:, ~self._enough] = 0
+            drawn[name][0, ~self._enough] = seen[name][~self._enough]
+
+        gpu = (of_times["clean"] + of_times["patched"]) * (1 + times.lost_share)
+        traced = np.clip(seen["sliced"] - seen["unseen"], 0, gpu)
+        rest = np.where(gpu - traced > 1e-9, gpu - traced, 0)
+        host = np.maximum(seen["attached"] - seen["host"] - of_times["delay"], 0)
+        idle, error = self._idle_of_rest(drawn, rest, host)
+        unknown = rest * (seen["host"] == 0)
+        if counts_launches:
+            empty = (of_times["launches"] == 0) & (of_times["recorded"] == 0)
+            idle, error, unknown = np.where(empty, rest, idle), error * ~empty, unknown * ~empty
+        self._idle_seen, self._idle_rest = np.maximum(traced - seen["covered"], 0), idle
+        work = np.where(unknown > 0, 0, rest - idle)
+        pageable = _ratios(drawn["pageable"], drawn["covered"])[0].clip(max=1) * work
+
+        total = members.per_region
+        self._idle = total(self._idle_seen + idle * (unknown == 0))
+        self._unknown, self._rest = total(unknown), total(rest)
+        self._error = total(error * (unknown == 0))
+        self._pageable, self._pageable_rest = total(seen["pageable"] + pageable), total(pageable)
+        self._busy, self._crossed = total(seen["covered"] + work), np.zeros(members.size)
+        self._busy_error = self._error.copy()
+        if len(sums.overlaps):
+            self._add_overlaps(total(work), total(seen["covered"]))
+        self._causes = self._causes_by_region(error)
+
+    def _idle_of_rest(
+        self, drawn: dict[str, Array], gpu: Array, host: Array
+    ) -> tuple[Array, Array]:
+        """For each set, of that much time that was not traced: the idle part, and its error."""
+        most, scatter = _ratios(drawn["starved"], drawn["host"])
+        # Tracing slows the host, and so starves a GPU more.
+        cost = drawn["launches"].sum(axis=0) * DEAREST_LAUNCH
+        least = _over(*(drawn[name].sum(axis=0) - cost for name in ("starved", "host"))).clip(0, 1)
+        most = most.clip(max=1)
+        share = (most + np.minimum(least, most)) / 2
+        # However alike the slices were, the next one might not have been.
+        doubt = np.hypot(scatter, _over(np.maximum(share, 1 - share), self._slices)) + most - share
+        low, high = (np.clip((share + doubt * sign) * host, 0, gpu) for sign in (-1, 1))
+        low, high = low * self._enough, np.where(self._enough, high, np.minimum(host, gpu))
+        starved = np.minimum(share * host, gpu)
+
+        between, scatter = _ratios(drawn["queued"], drawn["queued"] + drawn["covered"])
+        scatter = np.where(self._enough, np.minimum(scatter, 1), between)
+        error = np.maximum(high - starved, starved - low) + scatter * (gpu - starved)
+        return starved + between * (gpu - starved), np.minimum(error, gpu)
+
+    def _add_overlaps(self, work: Array, covered: Array) -> None:
+        """`work` is each region's time of work that was not traced, and `covered` the rest."""
+        rows, drawn, members = self._sums.overlaps, self._sums.drawn, self._members
+        rows = rows[rows["region"] < members.size]
+        bottoms = np.array(
+            [
+                members.total(drawn["set"], drawn["covered"] * (drawn["group"] == group))
+                for group in range(1, GROUPS + 1)
+            ]
+        )
+        few = (bottoms > 0).sum(axis=0) < FEWEST_SLICES
+        found = []
+        for name in ("excess", "crossed"):
+            cells = np.zeros((GROUPS + 1, members.size))
+            cells[rows["group"], rows["region"]] = rows[name]
+            ratios, scatter = _ratios(cells[1:], bottoms)
+            ratios[few] = _over(cells[0], covered)[few]
+            found.append((cells[0] + ratios * work, np.where(few, abs(ratios), scatter) * work))
+        (excess, error), (self._crossed, _) = found
+        self._busy = np.maximum(self._busy + excess, 0)
+        self._busy_error = self._error * np.maximum(_over(self._busy, self._busy - excess), 1)
+        self._busy_error += error
+
+    def _causes_by_region(self, errors: Array) -> dict[int, list[IdleCause]]:
+        rows, members = self._sums.causes, self._members
+        sets, facts = rows["set"], self._facts
+
+        def shares(column: Array) -> Array:
+            return _over(column, members.per_set(sets, column)[sets])
+
+        of_rest = np.where(self._enough[sets], shares(rows["drawn"]), shares(rows["seen"]))
+        seconds = shares(rows["seen"]) * self._idle_seen[sets] + of_rest * self._idle_rest[sets]
+        split = 2 * np.sqrt(of_rest * (1 - of_rest).clip(0) / np.maximum(self._slices[sets], 1))
+        doubts = of_rest * errors[sets] + split * self._idle_rest[sets]
+        rows = rows.copy()
+        rows["region"] = facts.marked_around(rows["region"])
+        keys, firsts = groups(rows, "region", "cause", "call", "operator")
+        totals, own_rows = np.bincount(keys, seconds), split_by(keys)
+
+        found: dict[int, list[IdleCause]] = {}
+        for rank, key in enumerate(np.argsort(-totals).tolist()):
+            at = own_rows[key]
+            region, cause, call, operator = rows[["region", "cause", "call", "operator"]][
+                firsts[key]
+            ].item()
+            places = [(region, totals[key], doubts[at].sum())]
+            if rank < MOST_SHARED_CAUSES:
+                sums = [members.total(sets[at], column[at]) for column in (seconds, doubts)]
+                places = [(own, sums[0][own], sums[1][own]) for own in np.flatnonzero(sums[0])]
+            name = call_name(facts.symbols.get(call), facts.symbols.get(operator))
+            for own, amount, doubt in places:
+                value = estimated(amount, doubt) if doubt else exact(amount)
+                idle = IdleCause(CAUSES[cause], value.named("", "s"), facts.names.get(region), name)
+                found.setdefault(int(own), []).append(idle)
+        return found
+
+    def of(self, region: int, gpu_time: Value, failure: str | None) -> Busy:
+        if gpu_time.value is None:
+            return Busy(gpu_time, gpu_time)
+        unknown = self._unknown[region]
+        if unknown > MOST_UNKNOWN * gpu_time.value:
+            missing = unavailable(failure or (NO_RECORDS if self._sums.missed else NO_SLICE))
+            return Busy(missing, missing)
+        scale = 1 + unknown / (gpu_time.value - unknown) if unknown else 1
+
+        def value(seconds: float, error: float) -> Value:
+            error += unknown + (gpu_time.error or 0)
+            return estimated(seconds * scale, error) if error else exact(seconds)
+
+        crossed, pageable = self._crossed[region], self._pageable[region]
+        return Busy(
+            value(self._busy[region], self._busy_error[region]),
+            value(self._idle[region], self._error[region]),
+            longest_causes(self._causes.get(region, [])),
+            value(pageable, self._pageable_rest[region]) if pageable else None,
+            crossed if crossed > NOTICEABLE * gpu_time.value else 0,
+        )

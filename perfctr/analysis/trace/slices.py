@@ -1,0 +1,204 @@
+"""Folds the traced spans of time slices into sums of the GPU's work and of its waiting.
+
+Events and the trace have clocks of their own, so a span is placed by the trace alone: it ends when
+all work launched so far has, or when the host recorded its event if that was later.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from perfctr.analysis.regions.calls import Calls
+from perfctr.analysis.tables import appended, groups, no_rows, summed, table
+from perfctr.analysis.trace import causes
+from perfctr.analysis.trace.pending import Batch
+from perfctr.model.intervals import Array, Times, ranges, union
+from perfctr.recording import records as r
+from perfctr.recording.records import has
+
+# Random slices are summed in this many groups, whose scatter is as good a guide as their own.
+# Group 0 has the slices that were certain.
+GROUPS = 16
+DISTURBED = r.SPAN_PAUSE | r.SPAN_CAPTURE | r.SPAN_LOST | r.SPAN_WINDOW | r.SPAN_PATCHED
+MEASURES = (
+    "host",  # the host's time
+    "covered",  # the GPU's time in which anything ran
+    "starved",  # in which it waited for the host
+    "queued",  # between kernels that had been launched already
+    "pageable",  # of copies from or to pageable memory
+    "launches",
+)
+
+
+def _floats(*names: str) -> list[tuple[str, str]]:
+    return [(name, "<f8") for name in names]
+
+
+# `attached` is the host's time with this GPU, and `sliced` the GPU's in slices, by its events.
+# `unseen` is the part of that which the trace does not explain.
+TOTAL = np.dtype([("set", "<i4"), *_floats("attached", "sliced", "unseen", *MEASURES)])
+# Each slice stands for those that were not drawn. `squares` is of each one's weighted host time.
+DRAWN = np.dtype([("set", "<i4"), ("group", "u1"), *_floats("squares", *MEASURES)])
+CAUSE = np.dtype([("set", "<i4"), ("region", "<u4"), *causes.BLAMED, *_floats("seen", "drawn")])
+# `own` is the time of a region's own work. `crossed` is work that ran on the other side of one of
+# its markers. These do not add up over sets, and only regions where they matter have a row.
+OVERLAP = np.dtype([("region", "<i8"), ("group", "u1"), *_floats("excess", "crossed")])
+
+
+def _holding(calls: Calls, sets: Array) -> tuple[Array, Array]:
+    """Pairs of a place in `sets` and a region of that set, whose call may still be open."""
+    runs, order = calls.runs_so_far(), np.argsort(sets, kind="stable")
+    low, high = (np.searchsorted(sets[order], runs[edge]) for edge in ("low", "high"))
+    return order[ranges(low, high)], np.repeat(runs["region"], high - low)
+
+
+def _ran_until(busy: Times, moments: Array) -> Array:
+    """How long the GPU had worked by each."""
+    at = np.searchsorted(busy[0], moments)
+    lengths, ends = np.append(0, np.cumsum(busy[1] - busy[0])), np.append(0, busy[1])
+    seconds: Array = lengths[at] - np.maximum(ends[at] - moments, 0)
+    return seconds
+
+
+class _Spans:
+    """A batch's. Entry 0 of each array stands for the span before it."""
+
+    def __init__(self, batch: Batch, reach: int) -> None:
+        cuts, operations = self.cuts, self.operations = batch.cuts, batch.operations
+        self.batch, self.of_calls = batch, batch.spans_of_calls
+        self.of_operations = self.of_calls[operations["call"]]
+        self.sliced = has(cuts, r.SPAN_SLICE) & ~has(cuts, DISTURBED)
+        self.sliced[0] = False
+        self.whole = self.sliced & (self.total(self.of_calls, batch.missing) == 0)
+        self.ends = np.where(self.whole, cuts["time"], cuts["reached"])
+        self.ends[0] = max(reach, cuts["time"][0]) if reach else self.ends[0]
+        np.maximum.at(self.ends, self.of_operations, operations["end"])
+        self.ends = np.maximum.accumulate(self.ends)
+        self.starts = np.append(self.ends[0], self.ends[:-1])
+        self.busy = union(operations["start"], operations["end"])
+        self.covered = _ran_until(self.busy, self.ends) - _ran_until(self.busy, self.starts)
+        self.weights = cuts["one_in"] - 1.0
+        self.groups = (self.weights > 0) * (1 + cuts["slice"] % GROUPS)
+
+    def total(self, spans: Array, amounts: Array) -> Array:
+        return np.bincount(spans, amounts, len(self.cuts))
+
+    def gaps(self) -> tuple[Times, Array, Array]:
+        """The times in which nothing ran, each one's span, and whether it waited for the host."""
+        edges = np.unique(np.concatenate([self.ends, *self.busy]))
+        starts, ends = edges[:-1], edges[1:]
+        spans = np.searchsorted(self.ends, ends).clip(max=len(self.ends) - 1)
+        idle = np.searchsorted(self.busy[0], starts, "right") == np.searchsorted(self.busy[1], ends)
+        kept = idle & self.whole[spans] & (ends <= self.ends[-1])
+        starts, ends, spans = starts[kept], ends[kept], spans[kept]
+        launched = np.append(self.batch.calls["end"][self.operations["call"]], self.ends[-1])
+        starved = starts < launched[np.searchsorted(self.operations["start"], ends)]
+        return (starts, ends), spans, starved
+
+
+@dataclass
+class SliceSums:
+    totals: Array = no_rows(TOTAL)
+    drawn: Array = no_rows(DRAWN)
+    causes: Array = no_rows(CAUSE)
+    overlaps: Array = no_rows(OVERLAP)
+    reach: int = 0  # where the latest span ended, if it was traced
+    missed: int = 0  # launches in slices of which the trace had no record
+
+    def add_totals(self, sets: Array, **columns: Array) -> None:
+        distinct, own = np.unique(sets, return_inverse=True)
+        sums = {name: np.bincount(own, each, len(distinct)) for name, each in columns.items()}
+        more = table(TOTAL, len(distinct), set=distinct, **sums)
+        self.totals = summed(appended(self.totals, more), "set")
+
+    def add_spans(self, spans: Array) -> None:
+        if len(own := spans[has(spans, r.SPAN_SLICE) & ~has(spans, DISTURBED)]):
+            self.add_totals(own["set"], sliced=own["duration"] / 1e9)
+
+    def add(self, batch: Batch, calls: Calls) -> None:
+        spans, cuts = _Spans(batch, self.reach), batch.cuts
+        self.reach = int(spans.ends[-1] * spans.whole[-1])
+        self.missed += int((batch.missing & ~has(batch.calls, r.DRIVER_UNTRACED)).sum())
+        gaps, own, starved = spans.gaps()
+        lengths = gaps[1] - gaps[0]
+        # A launch that was under way as the slice began has run there untraced.
+        untraced = ~starved & np.isin(gaps[0], spans.ends[~spans.whole])
+        queued, copies = ~starved & ~untraced, batch.operations
+        pageable = (copies["end"] - copies["start"]) * has(copies, r.COPY_PAGEABLE)
+        nanoseconds = {
+            "host": np.diff(cuts["time"], prepend=0),
+            "covered": spans.covered,
+            "starved": spans.total(own, lengths * starved),
+            "queued": spans.total(own, lengths * queued),
+            "pageable": spans.total(spans.of_operations, pageable),
+        }
+        measures = {name: column * spans.whole / 1e9 for name, column in nanoseconds.items()}
+        is_work = batch.calls["role"] < r.DRIVER_WAIT
+        measures["launches"] = spans.total(spans.of_calls, is_work) * spans.whole
+        unseen = (spans.ends - spans.starts) * (spans.sliced & ~spans.whole)
+        unseen = (unseen + spans.total(own, lengths * untraced)) / 1e9
+        self.add_totals(cuts["set"], unseen=unseen, **measures)
+        self._add_drawn(spans, measures)
+
+        parts = causes.blame(batch, (gaps[0][starved], gaps[1][starved]))
+        parts["gap"] = own[starved][parts["gap"]]
+        between = table(causes.PART, int(queued.sum()), gap=own[queued], length=lengths[queued])
+        between["cause"] = causes.LAUNCH
+        self._add_causes(spans, appended(parts, between))
+        self._add_overlaps(spans, calls)
+
+    def _add_drawn(self, spans: _Spans, measures: dict[str, Array]) -> None:
+        chosen = spans.whole & (spans.weights > 0)
+        cuts, weights = spans.cuts[chosen], spans.weights[chosen]
+        weighted = {name: column[chosen] * weights for name, column in measures.items()}
+        rows = table(DRAWN, cuts, group=spans.groups[chosen], **weighted)
+        slices, firsts = groups(cuts, "set", "slice")
+        rows["squares"][firsts] = np.bincount(slices, rows["host"]) ** 2
+        self.drawn = summed(appended(self.drawn, rows), "set", "group")
+
+    def _add_causes(self, spans: _Spans, parts: Array) -> None:
+        cuts, seconds = spans.cuts[parts["gap"]], parts["length"] / 1e9
+        rows = table(CAUSE, parts, set=cuts["set"], region=cuts["region"], seen=seconds)
+        rows["drawn"] = seconds * spans.weights[parts["gap"]]
+        keys = "set", "region", "cause", "call", "operator"
+        self.causes = summed(appended(self.causes, rows), *keys)
+
+    def _add_overlaps(self, spans: _Spans, calls: Calls) -> None:
+        """Work on another stream can run before the event that begins its span."""
+        whole = spans.whole[spans.of_operations]
+        operations, own = spans.operations[whole], spans.of_operations[whole]
+        early = np.minimum(operations["end"], spans.starts[own]) - operations["start"]
+        blockers = np.searchsorted(spans.ends, spans.starts[own])
+        early *= (early > 0) & spans.whole[blockers]
+        if not early.any():
+            return
+        sets, group = spans.cuts["set"], spans.groups
+        weights = np.maximum(spans.weights, 1)
+
+        def rows(at: Array, regions: Array, column: str, nanoseconds: Array) -> Array:
+            """A random slice counts once as itself, and by its weight in its group."""
+            seen = table(OVERLAP, len(at), region=regions, **{column: nanoseconds / 1e9})
+            drawn = table(OVERLAP, seen, group=group[at], **{column: seen[column] * weights[at]})
+            return summed(appended(seen, drawn[group[at] > 0]), "region", "group")
+
+        pairs = np.flatnonzero(early)
+        at, regions = _holding(calls, np.append(sets[own[pairs]], sets[blockers[pairs]]))
+        at = pairs[at % len(pairs)]
+        _, firsts, counts = np.unique(
+            regions * len(own) + at, return_index=True, return_counts=True
+        )
+        at, crossed = at[firsts[counts == 1]], regions[firsts[counts == 1]]
+        parts = [rows(own[at], crossed, "crossed", early[at])]
+
+        at, regions = _holding(calls, sets[own])
+        order = np.lexsort([at, regions])
+        at, regions = at[order], regions[order]
+        # Each region's times are moved past those of the one before.
+        length = operations["end"].max() - operations["start"].min()
+        moved = np.unique(regions, return_inverse=True)[1] * length
+        starts, ends = (operations[edge][at] + moved for edge in ("start", "end"))
+        before = np.append(starts[:1], np.maximum.accumulate(ends)[:-1])
+        parts.append(rows(own[at], regions, "excess", (ends - np.maximum(starts, before)).clip(0)))
+        at, regions = _holding(calls, sets)
+        parts.append(rows(at, regions, "excess", -spans.covered[at] * spans.whole[at]))
+        self.overlaps = summed(np.concatenate([self.overlaps, *parts]), "region", "group")

@@ -1,0 +1,115 @@
+"""Has PyTorch name its operators through NVTX, and tells the library which module runs.
+
+It uses nothing of perfctr's Python.
+"""
+
+from __future__ import annotations
+
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from contextlib import ExitStack
+    from typing import Any
+
+
+def _replace(undo: ExitStack, owner: object, name: str, function: object) -> None:
+    undo.callback(setattr, owner, name, getattr(owner, name))
+    setattr(owner, name, function)
+
+
+def _name_operators(torch: Any, undo: ExitStack) -> None:
+    """A thread can have one profiler, so this one makes way for any of the program's."""
+    import contextlib
+    import threading
+
+    profiler, thread = torch.autograd.profiler, threading.get_ident()
+    running: list[Any] = []
+    switching = False
+
+    def switch(on: bool) -> None:
+        nonlocal switching
+        if switching or on == bool(running) or threading.get_ident() != thread:
+            return
+        with contextlib.ExitStack() as meanwhile:
+            # emit_nvtx would start CUDA, which the program may not want yet.
+            _replace(meanwhile, torch.cuda, "synchronize", lambda: None)
+            switching = True
+            try:
+                if on:
+                    running.append(profiler.emit_nvtx().__enter__())
+                else:
+                    running.pop().__exit__(None, None, None)
+            finally:
+                switching = False
+
+    def after_stopping(function: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            switch(False)
+            return function(*args, **kwargs)
+
+        return wrapper
+
+    def then_starting(function: Callable[..., Any]) -> Callable[..., Any]:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            result = function(*args, **kwargs)
+            switch(True)
+            return result
+
+        return wrapper
+
+    switch(True)
+    undo.callback(switch, False)
+    for name in ("_prepare_profiler", "_enable_profiler"):
+        _replace(undo, profiler, name, after_stopping(getattr(profiler, name)))
+    _replace(undo, profiler, "_disable_profiler", then_starting(profiler._disable_profiler))
+
+
+def _name_modules(torch: Any, undo: ExitStack, tell: Callable[[bytes], None]) -> None:
+    """A module is named by its path from the outermost one that was seen to run it."""
+    import threading
+    import weakref
+
+    names: dict[int, bytes] = {}
+    own = threading.local()
+
+    def enter(module: Any, arguments: object) -> None:
+        if torch.compiler.is_compiling():
+            return
+        if id(module) not in names:
+            for path, inner in module.named_modules(prefix=type(module).__name__):
+                if id(inner) not in names:
+                    weakref.finalize(inner, names.pop, id(inner), None)
+                names[id(inner)] = path.encode(errors="replace")
+        vars(own).setdefault("stack", []).append(names[id(module)])
+        tell(own.stack[-1])
+
+    def leave(module: object, arguments: object, output: object) -> None:
+        if not torch.compiler.is_compiling() and (stack := vars(own).get("stack")):
+            stack.pop()
+            tell(stack[-1] if stack else b"")
+
+    hooks = torch.nn.modules.module
+    undo.enter_context(hooks.register_module_forward_pre_hook(enter))
+    undo.enter_context(hooks.register_module_forward_hook(leave, always_call=True))
+
+
+def follow(library: str) -> ExitStack:
+    """Until the result is closed. PyTorch must have been imported."""
+    import contextlib
+    import ctypes
+
+    torch = sys.modules["torch"]
+    with contextlib.ExitStack() as undo:
+        _name_operators(torch, undo)
+        _name_modules(torch, undo, ctypes.PyDLL(library).perfctr_recording_module)
+        return undo.pop_all()
+
+
+def follow_or_warn(library: str) -> None:
+    """The program must go on, whatever a release of PyTorch makes of this."""
+    try:
+        follow(library)
+    except Exception as error:
+        print(f"perfctr: --ops cannot follow this PyTorch: {error}", file=sys.stderr)

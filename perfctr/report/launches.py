@@ -1,0 +1,110 @@
+"""Tables of how kernels were launched, of copies, and of PyTorch's operators and modules."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from perfctr.model.result import Region
+from perfctr.model.trace import Operator, Shape
+from perfctr.report.names import told_apart
+from perfctr.report.text import rounded
+
+FEW_SHAPES = 4  # of a kernel, which get a row each
+MOST_ROWS, NAME_WIDTH = 15, 56
+LOW_OCCUPANCY = 66  # percent. Above it, more warps seldom help
+Table = list[list[str]]  # its first row is the heading
+
+
+def _sizes(sizes: Sequence[int] | None) -> str:
+    return re.sub("(x1)+$", "", "x".join(map(str, sizes or ())))
+
+
+def _shape_cells(shape: Shape) -> list[str]:
+    fill = shape.occupancy
+    return [
+        _sizes(shape.grid) or "others",
+        _sizes(shape.block),
+        str(shape.calls),
+        rounded(shape.seconds / max(shape.calls, 1), "s"),
+        "" if shape.registers is None else str(shape.registers),
+        "" if shape.shared_bytes is None else rounded(shape.shared_bytes, "B"),
+        *((f"{fill.theoretical:.0f}%", fill.limit or "") if fill else ("", "")),
+    ]
+
+
+def shapes(kernel: Region, most: int = FEW_SHAPES) -> Table:
+    """Those with the most time, and a row for the rest."""
+    known = [shape for shape in kernel.shapes if shape.grid]
+    shown = known if len(kernel.shapes) <= most else known[: most - 1]
+    if rest := [shape for shape in kernel.shapes if shape not in shown]:
+        shown = [*shown, Shape(sum(s.calls for s in rest), sum(s.seconds for s in rest))]
+    heading = ["Grid", "Block", "Calls", "Each", "Registers", "Shared", "Occupancy", "Limited by"]
+    return [heading, *map(_shape_cells, shown)]
+
+
+def copies(kernel: Region) -> Table:
+    rows = (
+        [
+            own.direction + ", pageable" * own.pageable,
+            str(own.calls),
+            rounded(own.bytes, "B"),
+            rounded(own.bandwidth, "B/s") if own.bandwidth else "n/a",
+        ]
+        for own in kernel.copies
+    )
+    return [["Direction", "Calls", "Bytes", "Bandwidth"], *rows]
+
+
+def occupancy_advice(kernel: Region) -> str | None:
+    """By the shape with the most time, if that leaves much of the GPU empty."""
+    shape = next(iter(kernel.shapes), None)
+    if not shape or not (fill := shape.occupancy):
+        return None
+    if fill.limit == "grid":
+        return f"Its grid of {_sizes(shape.grid)} blocks is too small to fill the GPU. Launch more"
+    if fill.theoretical > LOW_OCCUPANCY:
+        return None
+    cause, remedy = {
+        "registers": (f"{shape.registers} registers a thread", "fewer, as by __launch_bounds__"),
+        "shared memory": (f"{shape.shared_bytes} bytes of shared memory", "less for each thread"),
+    }.get(fill.limit or "", (f"blocks of {_sizes(shape.block)} threads", "another block size"))
+    return f"Its {cause} limit occupancy to {fill.theoretical:.0f}%. Use {remedy}"
+
+
+def _totals(kernels: Sequence[Region], title: str, name: Callable[[Operator], str | None]) -> Table:
+    sums: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0])
+    for own in (own for kernel in kernels for own in kernel.operators):
+        if key := name(own):
+            sums[key][0] += own.calls
+            sums[key][1 + own.backward] += own.seconds
+    if not sums:
+        return []
+    busy = sum(kernel.number("gpu_time") or 0 for kernel in kernels)
+    names = sorted(sums, key=lambda key: -sum(sums[key][1:]))
+    parts = [
+        (label, sums[key])
+        for key, label in zip(names, told_apart(names[:MOST_ROWS], NAME_WIDTH), strict=False)
+    ]
+    if rest := [sums[key] for key in names[MOST_ROWS:]]:
+        parts.append((f"{len(rest)} more", list(map(sum, zip(*rest, strict=True)))))
+    rows = [
+        [
+            label,
+            str(calls),
+            *(rounded(t, "s") if t else "" for t in times),
+            f"{sum(times) / (busy or 1):.1%}",
+        ]
+        for label, (calls, *times) in parts
+    ]
+    if (left := busy - sum(sum(own[1:]) for own in sums.values())) > 1e-3 * busy:
+        rows.append([f"(no {title.lower()})", "", "", "", f"{left / busy:.1%}"])
+    return [[title, "Kernels", "Forward", "Backward", "Share"], *rows]
+
+
+def operators(kernels: Sequence[Region]) -> list[Table]:
+    """One by operator and one by module, in which numbered layers are taken together."""
+    tables = (
+        _totals(kernels, "Operator", lambda own: own.name),
+        _totals(kernels, "Module", lambda own: re.sub(r"\.\d+\b", ".*", own.module or "")),
+    )
+    return list(filter(None, tables))
