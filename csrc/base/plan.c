@@ -54,6 +54,7 @@ bool plan_read(const char *folder) {
                          .operators = number("operators"),
                          .ranges = number("ranges"),
                          .captures_told = number("captures_told"),
+                         .lines = number("lines"),
                          .counting = number("counting"),
                          .patching = number("patching"),
                          .graph_passes = number("graph_passes"),

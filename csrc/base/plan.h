@@ -19,6 +19,8 @@ extern struct plan {
     bool operators;         /* whether PyTorch's NVTX ranges name operators */
     bool ranges;            /* whether other NVTX ranges are regions */
     bool captures_told;     /* whether it is told of captures, and so can do without callbacks */
+    bool lines;             /* whether to sample program counters */
+    bool late;              /* CUDA may have started before the recording did */
     bool counting;          /* whether any chip has counters for windows, where it does not */
     bool patching;          /* whether any of them patches kernels */
     uint64_t graph_passes;  /* those that patch nothing on any chip, as bits */

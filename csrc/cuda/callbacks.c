@@ -48,7 +48,10 @@ static CUptiResult assign_roles(void) {
  * is turned on late, the kernel trace and SASS metrics silently miss direct launches. */
 static CUptiResult enable_all(void) {
     CUptiResult result = enable_roles(true, PROFILER_START, plan.slicing ? ALLOCATION : WAIT);
-    if (!result && plan.opcodes)
+    if (!result && plan.lines)
+        result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                                      CUPTI_CBID_RESOURCE_MODULE_LOADED);
+    if (!result && (plan.opcodes || (plan.lines && plan.late)))
         result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                                       CUPTI_CBID_RESOURCE_MODULE_PROFILED);
     if (!result)

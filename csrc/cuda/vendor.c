@@ -34,7 +34,7 @@ static void load_siblings(const char *path) {
 static void *open_cupti(void) {
     char mapped[PATH_MAX];
     const char *path = mapped;
-    const bool profiling = plan.counting || plan.mixes;
+    const bool profiling = plan.counting || plan.mixes || plan.lines;
     void *library = dl_iterate_phdr(find_mapped_cupti, mapped) ? dlopen(mapped, RTLD_LAZY) : NULL;
     if (plan.cupti && (!library || (profiling && !dlsym(library, "cuptiRangeProfilerEnable")))) {
         path = plan.cupti;

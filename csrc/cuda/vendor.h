@@ -4,6 +4,7 @@
 #include <cuda.h>
 #include <cupti_activity.h>
 #include <cupti_callbacks.h>
+#include <cupti_pcsampling.h>
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
 #include <cupti_sass_metrics.h>
@@ -41,6 +42,13 @@
     X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord)
 
 #define PROFILER_FUNCTIONS(X)                                                                      \
+    X(GetCubinCrc)                                                                                 \
+    X(PCSamplingEnable)                                                                            \
+    X(PCSamplingDisable)                                                                           \
+    X(PCSamplingGetData)                                                                           \
+    X(PCSamplingGetNumStallReasons)                                                                \
+    X(PCSamplingGetStallReasons)                                                                   \
+    X(PCSamplingSetConfigurationAttribute)                                                         \
     X(ProfilerInitialize)                                                                          \
     X(DeviceGetChipName)                                                                           \
     X(ProfilerHostInitialize)                                                                      \
@@ -76,6 +84,14 @@
         char padding[1024];                                                                        \
     } name##_room = {.params = {.structSize = CUpti_##type##_Params_STRUCT_SIZE, __VA_ARGS__}};    \
     CUpti_##type##_Params *const name = &name##_room.params
+
+/* The same for PC sampling, whose structs are named in another way. */
+#define PC_PARAMS(type, name, ...)                                                                 \
+    struct {                                                                                       \
+        CUpti_##type##Params params;                                                               \
+        char padding[1024];                                                                        \
+    } name##_room = {.params = {.size = CUpti_##type##ParamsSize, __VA_ARGS__}};                   \
+    CUpti_##type##Params *const name = &name##_room.params
 
 #define DRIVER_FIELD(name, version) __typeof__(cu##name) *name;
 #define CUPTI_FIELD(name) __typeof__(cupti##name) *name;

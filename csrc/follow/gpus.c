@@ -79,13 +79,17 @@ static void announce(const char *uuid) {
     mknod(path, S_IFREG | 0600, 0);
 }
 
-static int64_t advance_slices(void) {
+/* What the timer does. */
+static int64_t keep_up(void) {
     int64_t due = 0;
     EACH_GPU(gpu) {
         if (!attached(gpu))
             continue;
-        const int64_t own =
-            state.captures ? INT64_MAX : launches_advance(&gpu->launches, regions.open);
+        if (!state.captures)
+            pc_samples_read(gpu->launches.pc_samples);
+        const int64_t own = state.captures || !plan.slicing
+                                ? INT64_MAX
+                                : launches_advance(&gpu->launches, regions.open);
         due = due && due < own ? due : own;
     }
     return due;
@@ -102,8 +106,8 @@ static void attach(struct gpu *gpu) {
         session_drain_at_exit();
     else
         gpu->context = NULL;
-    if (attached(gpu) && plan.slicing)
-        timer_start(advance_slices);
+    if (attached(gpu) && (plan.slicing || plan.lines))
+        timer_start(keep_up);
 }
 
 static void release(struct gpu *gpu) {
@@ -274,8 +278,9 @@ void gpus_mark(const struct region *region, bool start, bool may_share_event) {
 /* Without counters, work matters only in slices, and until every context has been seen to do some.
  */
 void gpus_review_watching(void) {
-    bool done = !plan.watching && !implicit_wants_launches() && !state.created_count &&
-                !state.uncertain && !state.captures && state.trace != WARMING;
+    bool done = !plan.watching && !(plan.lines && plan.late) && !implicit_wants_launches() &&
+                !state.created_count && !state.uncertain && !state.captures &&
+                state.trace != WARMING;
     EACH_GPU(gpu) {
         done &= !gpu->context || gpu->used;
         done &= !attached(gpu) || !(gpu->launches.track.in_slice || gpu->launches.slices.tracing);

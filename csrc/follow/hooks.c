@@ -87,7 +87,9 @@ static bool captured(const CUpti_CallbackData *call, CUstream stream) {
 
 static void on_module(const CUpti_ModuleResourceData *module) {
     const int error = errno;
-    if (session_active && module && module->pCubin)
+    if (session_active && module && module->pCubin && plan.lines)
+        cubins_save_by_crc(module->moduleId, module->pCubin, module->cubinSize);
+    else if (session_active && module && module->pCubin)
         cubins_save_awaited(module->moduleId, module->pCubin, module->cubinSize);
     errno = error;
 }
@@ -164,7 +166,8 @@ static void on_call(enum role role, const CUpti_CallbackData *call) {
 static void CUPTIAPI callback(void *unused, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                               const void *data) {
     (void)unused;
-    if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED) {
+    if (domain == CUPTI_CB_DOMAIN_RESOURCE &&
+        (id == CUPTI_CBID_RESOURCE_MODULE_PROFILED || id == CUPTI_CBID_RESOURCE_MODULE_LOADED)) {
         on_module(((const CUpti_ResourceData *)data)->resourceDescriptor);
         return;
     }
@@ -192,12 +195,13 @@ void hooks_install(void) {
         (!callbacks_subscribe(callback) && !callbacks_taken()))
         return;
     if (callbacks_taken())
-        plan.slicing = plan.counting = plan.mixes = false;
+        plan.slicing = plan.counting = plan.mixes = plan.lines = false;
     torch_profiler_find();
     regions_observe(before_marker);
 }
 
 void hooks_install_late(void) {
+    plan.late = true;
     if (vendor_driver())
         hooks_install();
     if (callbacks_subscribed())

@@ -288,6 +288,11 @@ void launches_attach(struct launches *l, int gpu, CUcontext context, const char 
     if (plan.slicing)
         journal_limits(gpu);
     l->track.clock = clock_open(gpu, context);
+    if (l->track.clock && plan.lines) {
+        const int64_t began = now_ns();
+        l->pc_samples = pc_samples_open(gpu, context);
+        window_delayed_host(&l->track, began, DELAY_COUNTING);
+    }
     if (l->track.clock)
         clock_tick(l->track.clock, (struct span_record){0});
     l->track.last_cut = now_ns();
@@ -314,6 +319,7 @@ void launches_detach(struct launches *l, bool capturing) {
         if (l->pause_stream)
             driver.StreamDestroy(l->pause_stream);
     }
+    pc_samples_close(l->pc_samples, idle);
     trace_finish(idle);
     clock_close(track->clock);
     table_clear(&l->draws.strata);

@@ -4,6 +4,7 @@
 
 #include "cuda/pause.h"
 #include "sources/bursts.h"
+#include "sources/pc_samples.h"
 #include "sources/slices.h"
 #include "sources/window.h"
 
@@ -13,6 +14,7 @@ struct launches {
     struct draws draws;
     struct bursts bursts;
     struct slices slices;
+    struct pc_samples *pc_samples;
     struct table members; /* the kernels that have run in each set of open regions */
     CUstream pause_stream;
     struct { /* the launch that is being timed or counted */

@@ -1,4 +1,5 @@
-/* A thread that begins and ends time slices while the program calls nothing that is watched. */
+/* A thread for what must happen while the program calls nothing that is watched, such as the
+ * start of a time slice. */
 #pragma once
 
 #include <stdint.h>

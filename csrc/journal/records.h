@@ -38,6 +38,7 @@ enum record_kind {
     RECORD_KERNEL,
     RECORD_COPY,
     RECORD_OPERATOR,
+    RECORD_PC,
 };
 
 enum note_topic {
@@ -74,6 +75,8 @@ enum note_topic {
     NOTE_TOO_MANY_UNITS,
     NOTE_MPI, /* its code is whether the MPI was recognised, and its text the MPI's version */
     NOTE_NO_CALLBACKS,
+    NOTE_LINES_FAILED,
+    NOTE_SAMPLES_DROPPED,
 };
 
 enum name_flag { NAME_WHOLE_RUN = 1, NAME_KERNEL = 2, NAME_FILTERED = 4 };
@@ -365,4 +368,14 @@ struct operator_record {
     uint32_t correlation;
     uint32_t name, module; /* symbols, or 0 */
     int64_t unused[2];
+};
+
+/* How often the PC sampler found a warp at one instruction, for one reason. */
+struct pc_record {
+    uint8_t kind, gpu;
+    uint16_t reason; /* a symbol, as the function is */
+    uint32_t function;
+    int64_t cubin; /* its CRC, which names the file */
+    int64_t offset;
+    int64_t samples;
 };

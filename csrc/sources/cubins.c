@@ -12,6 +12,7 @@
 #include "base/plan.h"
 #include "base/table.h"
 #include "base/util.h"
+#include "cuda/vendor.h"
 #include "journal/journal.h"
 
 /* Since Volta, an instruction has 16 bytes, and the low 9 bits say which operation it is. */
@@ -109,6 +110,17 @@ void cubins_save_awaited(uint32_t module, const char *cubin, size_t size) {
                                              .size = code.sh_size});
     }
     kernel->loaded_at = now_ns();
+}
+
+void cubins_save_by_crc(uint32_t module, const char *cubin, size_t size) {
+    pthread_mutex_lock(&lock);
+    uint64_t *saved = table_get(&hashes, mix(module, size), sizeof *saved);
+    if (saved && !*saved && cupti.GetCubinCrc) {
+        PC_PARAMS(GetCubinCrc, crc, .cubinSize = size, .cubin = cubin);
+        if (cupti.GetCubinCrc(crc) == CUPTI_SUCCESS)
+            write_file(*saved = crc->cubinCrc, cubin, size);
+    }
+    pthread_mutex_unlock(&lock);
 }
 
 void cubins_clear(void) {

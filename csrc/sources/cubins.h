@@ -13,5 +13,8 @@ void cubins_await(struct kernel *kernel, const char *symbol);
  * the driver may be holding its own. */
 void cubins_save_awaited(uint32_t module, const char *cubin, size_t size);
 
+/* The same for PC samples, which know a cubin by its CRC. */
+void cubins_save_by_crc(uint32_t module, const char *cubin, size_t size);
+
 void cubins_clear(void);
 void cubins_forget(void);

@@ -13,6 +13,7 @@ enum { DEEPEST = 32, LONGEST_NAME = 120, REMEMBERED = 1 << 16 };
 struct entry {
     char name[LONGEST_NAME];
     bool backward;
+    bool evaluates;  /* it is the engine's range, which has the backward function's inside it */
     uint32_t module; /* in a backward function */
     uint32_t others; /* ranges inside it that are not entries */
 };
@@ -51,7 +52,8 @@ bool operators_push(const char *range) {
     own->name[kept] = 0;
     own->others = 0;
     own->backward = outer->backward || skipped;
-    own->module = skipped && module ? *module : outer->module;
+    own->evaluates = skipped;
+    own->module = outer->evaluates && module ? *module : outer->module;
     if (module && !own->backward)
         *module = thread.module;
     return true;

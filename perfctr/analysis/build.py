@@ -118,6 +118,9 @@ class _Builder:
             *review(manifest, self.runs),
             *(comm.warnings(self.runs.with_mpi) if manifest.comm else ()),
         ]
+        if manifest.selection.lines and not self.runs.no_callbacks:
+            result.lines, about_lines = self.runs.pcs.lines()
+            warnings += about_lines if result.lines or not self.failures else []
         result.warnings = list(dict.fromkeys(warnings + self.add_ranks(result, runs)))
         return Outcome(result, self.failures, list(dict.fromkeys(self.runs.files)))
 

@@ -48,7 +48,7 @@ PART_OF_A_GPU = (
 )
 NO_CALLBACKS = (
     "torch.profiler has run in this process, and keeps CUPTI's callbacks once it has finished. "
-    "Flops, kernels, busy time and counter windows need those. Measure first, or in a new process"
+    "Flops, kernels, lines, busy time and windows need those. Measure first, or in a new process"
 )
 NO_WORK = "the region gave the GPU no work to average over"
 

@@ -19,6 +19,7 @@ FAILURES = {
     r.NOTE_HOOKS_FAILED: "the GPU was not measured",
     r.NOTE_CLOCK_FAILED: "GPU time was lost",
     r.NOTE_COUNTERS_FAILED: "cannot read GPU counters",
+    r.NOTE_LINES_FAILED: "cannot sample source lines",
     r.NOTE_PAUSES_FAILED: "the pauses stopped",
     r.NOTE_MIXES_FAILED: "kernels' instructions were not counted, so opcodes only bound the flops",
     r.NOTE_TRACE_FAILED: "kernels were not traced, so busy time and mixes of kernels are unknown",
@@ -76,6 +77,10 @@ MISHAPS = {
         "GPU activity, and perfctr's times include the profiler's cost. Run the two apart."
     ),
     r.NOTE_NO_CALLBACKS: f"{m.NO_CALLBACKS}.",
+    r.NOTE_SAMPLES_DROPPED: (
+        "the PC sampler dropped samples, so the lines that ran then have too small a share. "
+        "Try again on a quieter host."
+    ),
     r.NOTE_BAD_UNIT: (
         "work with a bad unit was ignored. A unit is up to {} letters, digits and _, and begins "
         'with a letter, as "token" does.'

@@ -9,6 +9,7 @@ import numpy as np
 from perfctr.analysis.communication.sums import CommSums
 from perfctr.analysis.facts import Facts
 from perfctr.analysis.gpu import GpuWork, Wanted
+from perfctr.analysis.kernels.lines import PC
 from perfctr.analysis.measured import Counts, Times
 from perfctr.analysis.regions.activity import History
 from perfctr.analysis.regions.calls import NEVER, Calls
@@ -55,6 +56,7 @@ class Process:
     work: Array = no_rows(WORK)
     pending: Pending = field(default_factory=Pending)
     listings: dict[int, Listing] = field(default_factory=dict)  # by GPU
+    pcs: Array = no_rows(PC)
     segments_counted: int = 0
     unsettled: int = 0  # records
 
@@ -97,6 +99,8 @@ class Process:
             self.comm.add_spans(spans, self.calls.set_of(spans["segment"]))
         self._count_segments(self.calls.markers)
         self._add_notes(headings[kinds == r.RECORD_NOTE])
+        if len(pcs := table(PC, records[kinds == r.RECORD_PC].view(r.PC))):
+            self.pcs = summed(appended(self.pcs, pcs), "function", "cubin", "offset", "reason")
         of_trace = kinds >= r.RECORD_LIMITS
         if wanted.sliced and of_trace.any():
             shapes = records[kinds == r.RECORD_SHAPE].view(r.SHAPE)

@@ -13,6 +13,7 @@ from perfctr.analysis.energy.sums import CardSums
 from perfctr.analysis.facts import Identity, Note
 from perfctr.analysis.fold import Fold, fold_rest
 from perfctr.analysis.gpu import GpuWork
+from perfctr.analysis.kernels.lines import PcSamples
 from perfctr.analysis.kernels.symbols import readable
 from perfctr.analysis.measured import Counts, Times
 from perfctr.analysis.process import Process
@@ -46,6 +47,7 @@ class Runs:
     lost: bool = False  # a failure ended some process's record early
     abrupt: bool = False  # some process skipped its exit handlers
     gpus: dict[str, GpuInfo] = field(default_factory=dict)  # by UUID
+    pcs: PcSamples = field(default_factory=PcSamples)
     no_callbacks: bool = False
     only_timed: bool = False  # there is just the launcher's time of the whole run
     marked: set[str] = field(default_factory=set)  # the names that markers gave, filtered or not
@@ -107,6 +109,7 @@ def read_runs(folder: RunFolder, describe: Callable[[Note], str], sampler: Sampl
         for process in fold.sums.processes.values():
             readings += read_regions(process, task)
             about.add(process)
+            runs.pcs.add(process.pcs, process.facts.symbols, folder.step(index))
             clock_failed = any(
                 note.topic == records.NOTE_CLOCK_FAILED for note in process.facts.notes
             )

@@ -33,6 +33,7 @@ def selection(options: argparse.Namespace) -> Selection:
         whole_run=not (options.marker or options.nvtx or options.kokkos),
         kernels=options.kernels or options.ops,
         operators=options.ops,
+        lines=options.lines,
         nvtx=options.nvtx,
         kokkos=options.kokkos,
         only=options.region,
@@ -44,7 +45,7 @@ def selection(options: argparse.Namespace) -> Selection:
 def _check_sampling(parser: Parser, options: argparse.Namespace) -> None:
     for flag, given in (
         ("--kernels or --peer-kernel", options.kernels or options.peer_kernel),
-        ("--ops", options.ops),
+        ("--ops or --lines", options.ops or options.lines),
         ("--profile-from-start", options.profile_from_start == "off"),
         ("--replay", options.replay),
         ("--overhead", options.overhead is not None),
@@ -75,6 +76,7 @@ def _add_region_options(parser: Parser) -> None:
     add("--kokkos", action="store_true", help="make regions of Kokkos's regions and loops")
     add("--kernels", action="store_true", help="list the kernels inside each region")
     add("--ops", action="store_true", help="list them under PyTorch's operators and modules too")
+    add("--lines", action="store_true", help="find the hottest source lines, and their stalls")
     add("--region", **listed, metavar="PATTERN", help="measure only the regions that match")
     add("--exclude-region", **listed, metavar="PATTERN", help="leave out the regions that match")
     add(

@@ -13,7 +13,7 @@ from perfctr.analysis.ranks.sharing import SHARED
 from perfctr.analysis.ranks.statistics import PEAK, by_name, statistics
 from perfctr.model.errors import UsageError
 from perfctr.model.result import Activity, GroupInfo, Region, Result, Spread, Statistics, load
-from perfctr.model.trace import Stream, added_up, longest_causes
+from perfctr.model.trace import Stream, added_up, hottest, longest_causes
 from perfctr.model.value import Value, unavailable
 
 LATEST = 1e8  # seconds by which a rank can begin after the first
@@ -136,6 +136,10 @@ def merge(parts: Iterable[Result | str | os.PathLike[str]]) -> Result:
         job_size=max(result.job_size or 0 for result in results) or None if ranked else None,
         per_rank=members,
         communication=[own for result in results for own in result.communication],
+        lines=hottest(
+            (line for r in results for line in r.lines),
+            1 / max(sum(bool(r.lines) for r in results), 1),
+        ),
         merged=True,
         partial=any(result.partial for result in results),
     )

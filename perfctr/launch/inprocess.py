@@ -46,6 +46,7 @@ class measure:
         counting: str = "auto",
         kernels: bool = False,
         ops: bool = False,
+        lines: bool = False,
     ) -> None:
         lists = ([group] if isinstance(group, str | os.PathLike) else group for group in groups)
         names = [os.fspath(name) for listed in lists for name in listed]
@@ -59,7 +60,9 @@ class measure:
         self._request = Request(
             command, found, chosen, overhead=overhead, pauses=pauses, counting=counting
         )
-        self._request.selection = Selection(kernels=bool(kernels or ops), operators=bool(ops))
+        self._request.selection = Selection(
+            kernels=bool(kernels or ops), operators=bool(ops), lines=bool(lines)
+        )
         self._result: Result | None = None
         self._stack = ExitStack()
 
@@ -91,10 +94,10 @@ class measure:
             self._running.enter_context(sampling(plan, folder))
             self._running.enter_context(polling(plan, folder))
             self._running.enter_context(folding(folder, 0, _warn))
+            self._running.enter_context(_recording(folder))
             self._running.enter_context(_for_workers(folder, self._request.selection))
             if self._request.selection.operators:
                 self._running.enter_context(_perfctr_operators.follow(str(LIBRARY)))
-            self._running.enter_context(_recording(folder))
             self._stack = stack.pop_all()
         return self
 

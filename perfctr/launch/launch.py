@@ -146,7 +146,9 @@ def execute(plan: Plan, folder: RunFolder, launch: Launch) -> None:
     with signals_held() as mask, launch.beside:
         for index in range(count):
             if count > 1:
-                purpose = f"counter pass {index} of {count - 1}" if index else "timing"
+                passes = count - 1 - plan.steps[-1].lines
+                purpose = f"counter pass {index} of {passes}" if index else "timing"
+                purpose = "source lines" if index > passes else purpose
                 launch.announce(f"run {index + 1} of {count}: {purpose}")
             with repeated.redirects() as stdin:
                 if not _run_step(plan, folder, index, launch, mask, stdin):

@@ -59,8 +59,8 @@ class Request:
 
     @property
     def has_slices(self) -> bool:
-        """Pauses would be taken for the program's idle time."""
-        return self.sliced and not self.pauses
+        """Pauses would be taken for idle time. The trace has not been tried beside PC sampling."""
+        return self.sliced and not self.pauses and (self.replay or not self.selection.lines)
 
     @property
     def needs_counters(self) -> bool:
@@ -77,6 +77,7 @@ class Step:
 
     passes: dict[str, list[list[str]]] = field(default_factory=dict)  # by chip
     everything: bool = False
+    lines: bool = False
     sampled: dict[str, list[str]] = field(default_factory=dict)  # by chip, where that comes first
     wanted: list[str] = field(default_factory=list)  # the counters that those are sampled for
 
@@ -131,7 +132,10 @@ class Plan:
         count = sum(max(map(len, step.passes.values()), default=0) for step in self.steps)
         passes = f"{count} counter pass{'es' if count != 1 else ''}"
         if self.request.replay:
-            return f"{names}: {passes} and timing, so the program runs {count + 1} times"
+            lines = ", source lines" * self.request.selection.lines
+            return (
+                f"{names}: {passes}{lines} and timing, so the program runs {len(self.steps)} times"
+            )
         if not self.why_windows:
             return f"{names}: counted continuously, in one run"
         why = "; ".join(dict.fromkeys(self.why_windows.values()))
@@ -199,11 +203,12 @@ class Plan:
             "gpus": sum(1 << index for index in set(self.request.gpus or range(MAX_GPUS))),
             "sampling": int(bool(step.sampled)),
             "opcodes": int(step.with_opcodes),
-            "watching": int(self.request.needs_counters),
+            "watching": int(self.request.needs_counters and not step.lines),
             "slicing": int(self.request.has_slices and step is self.steps[0]),
             "operators": int(selection.operators),
             "ranges": int(selection.nvtx),
             "captures_told": int(self.request.captures_told),
+            "lines": int(step.lines),
             "counting": int(bool(step.passes)),
             "patching": int(any(map(patches_kernels, step.counters))),
             "graph_passes": step.graph_passes,
@@ -263,7 +268,8 @@ def _steps(request: Request, fits: dict[str, Fit], why_windows: dict[str, str]) 
     if request.replay:
         runs = range(max(map(len, passes.values()), default=0))
         each = ({chip: [own[run % len(own)]] for chip, own in passes.items()} for run in runs)
-        return [Step(batch, everything=True) for batch in ({}, *each)]
+        steps = [Step(batch, everything=True) for batch in ({}, *each)]
+        return steps + [Step(lines=True)] * request.selection.lines
     if not all(fits[chip].one_run for chip in why_windows):
         raise UsageError(
             "CUPTI cannot read link counters, such as those of PCIE and NVLINK, in one run with "
@@ -276,7 +282,7 @@ def _steps(request: Request, fits: dict[str, Fit], why_windows: dict[str, str]) 
     spare = {
         c: p for c, p in passes.items() if fits[c].one_run and request.counting != "continuous"
     }
-    return [Step(spare, sampled=sampled, wanted=wanted)]
+    return [Step(spare, sampled=sampled, wanted=wanted, lines=request.selection.lines)]
 
 
 def _blocker(
@@ -301,6 +307,11 @@ def make_plan(request: Request, may_fork: bool = False) -> Plan:
     """
     if request.pauses and not any(g.sensor_names & POWER_NAMES for g in request.groups):
         raise UsageError("--pauses only helps to share out energy. Add ENERGY to the groups.")
+    if request.selection.lines and request.needs_counters and not request.replay:
+        raise UsageError(
+            "--lines samples with the hardware that counters need. Use it with TIME or ENERGY, "
+            "or give it a run of its own with --replay."
+        )
     for variable in filter(os.environ.get, tool_variables(request.selection)):
         raise UsageError(f"{variable} names another tool, and there is room for one. Unset it.")
     libraries = find_libraries()
@@ -319,7 +330,7 @@ def make_plan(request: Request, may_fork: bool = False) -> Plan:
     plan = Plan(request, libraries, survey, _steps(request, fits, why_windows), [], why_windows)
     plan.present = {chip: fit.present for chip, fit in fits.items()}
     blocker = _blocker(request, libraries, survey, bool(fits))
-    if blocker and (request.needs_counters or request.needs_sensors):
+    if blocker and (request.needs_counters or request.needs_sensors or request.selection.lines):
         raise plan.refusal(blocker)
     if blocker and (libraries.driver.path or request.gpus):
         plan.warnings.append(f"GPU time is not measured: {plan.causes(blocker)[0]}")

@@ -13,7 +13,7 @@ import msgspec
 from perfctr.model.communication import Communication, Straggler
 from perfctr.model.errors import UsageError, suggestion
 from perfctr.model.stored import decode, encode, plain
-from perfctr.model.trace import Copies, IdleCause, Operator, Shape, Stream
+from perfctr.model.trace import Copies, IdleCause, Line, Operator, Shape, Stream
 from perfctr.model.value import OPTIONAL, Integer, Number, Value
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ TRACED = {  # the metrics that the kernel trace adds, with their labels and unit
     PAGEABLE: ("Pageable copy time", "s"),
     "copy_bytes": ("Bytes copied", "B"),
 }
-LONG_LISTS = ("timeline", "per_rank", "activity", "streams", "power", "communication")
+LONG_LISTS = ("timeline", "per_rank", "activity", "streams", "lines", "power", "communication")
 T = TypeVar("T")
 
 
@@ -222,6 +222,7 @@ class Result:
     activity: list[Activity] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     power: list[PowerCurve] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     streams: list[Stream] = field(default_factory=list, metadata=OPTIONAL, repr=False)
+    lines: list[Line] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     origin: Number | None = field(default=None, metadata=OPTIONAL)  # their time 0, as Unix time
     communication: list[Communication] = field(default_factory=list, metadata=OPTIONAL, repr=False)
     straggler: Straggler | None = field(default=None, metadata=OPTIONAL)

@@ -12,6 +12,7 @@ from perfctr.model.value import OPTIONAL, Integer, Number, Value, total
 Cause = Literal["host", "launch", "sync", "pageable", "allocation"]
 CAUSES: tuple[Cause, ...] = get_args(Cause)
 MOST_CAUSES = 8  # of a region
+MOST_LINES = 1000
 
 
 @dataclass(frozen=True)
@@ -98,19 +99,34 @@ class Stream:
             raise ValueError("one of the 'streams' has a kernel with no name")
 
 
+@dataclass(frozen=True)
+class Line:
+    """`share` is of all PC samples, and each of the `stalls` is a share of this line's.
+
+    With no `file`, it is all of a kernel's code that has no line information.
+    """
+
+    kernel: str
+    file: str | None
+    line: Integer | None
+    share: Number
+    stalls: dict[str, Number]
+    samples: Integer
+
+
 Row = TypeVar("Row", Shape, Copies, Operator)
 
 
 def added_up(rows: Iterable[Row]) -> list[Row]:
     """One row for those that differ only in their amounts, by falling time."""
-    alike: dict[str, list[Row]] = defaultdict(list)
+    alike: dict[str, list[Any]] = defaultdict(list)
     amounts = {"calls", "seconds", "bytes"}
     for row in rows:
         alike[repr([each for key, each in vars(row).items() if key not in amounts])].append(row)
     sums: list[Row] = []
-    for first, *rest in alike.values():
-        totals: dict[str, Any] = {key: vars(first)[key] for key in amounts & {*vars(first)}}
-        totals = {key: sum((vars(row)[key] for row in rest), totals[key]) for key in totals}
+    for same in alike.values():
+        first: Any = same[0]
+        totals = {key: sum(vars(row)[key] for row in same) for key in amounts & {*vars(first)}}
         sums.append(replace(first, **totals))
     return sorted(sums, key=lambda row: -row.seconds)
 
@@ -125,3 +141,22 @@ def longest_causes(causes: Iterable[IdleCause]) -> list[IdleCause]:
         for own in alike.values()
     )
     return sorted(sums, key=lambda own: -(own.seconds.value or 0))[:MOST_CAUSES]
+
+
+def hottest(lines: Iterable[Line], scale: float = 1) -> list[Line]:
+    """Those that are the same are added up, and their shares multiplied by `scale`."""
+    alike = defaultdict(list)
+    for line in lines:
+        alike[line.kernel, line.file, line.line].append(line)
+    sums = []
+    for key, same in alike.items():
+        stalls: dict[str, float] = defaultdict(float)
+        samples = sum(line.samples for line in same)
+        for line in same:
+            for reason, share in line.stalls.items():
+                stalls[reason] += share * line.samples / (samples or 1)
+        shares = {
+            reason: round(stalls[reason], 4) for reason in sorted(stalls, key=lambda r: -stalls[r])
+        }
+        sums.append(Line(*key, scale * sum(line.share for line in same), shares, samples))
+    return sorted(sums, key=lambda line: -line.share)[:MOST_LINES]

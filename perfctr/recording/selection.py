@@ -15,6 +15,7 @@ class Selection:
     whole_run: bool = False  # of a program that hits no marker, with its kernels
     kernels: bool = False  # inside marked regions
     operators: bool = False  # PyTorch's, for those kernels
+    lines: bool = False  # the hottest source lines, beside the regions
     nvtx: bool = False
     kokkos: bool = False
     only: list[str] = field(default_factory=list)

@@ -11,14 +11,14 @@ import jinja2
 from markupsafe import Markup
 
 from perfctr.model.result import Result
-from perfctr.report import communication, tables
+from perfctr.report import communication, idle, launches, lines, tables
 from perfctr.report.page import history, spreads
 from perfctr.report.page.regions import Regions
 from perfctr.report.text import printable
 
 PAGE = Path(__file__).with_name("page")
 SCRIPTS = "text state table regions details ranks roofline lanes timeline main"
-MOST_PAIRS = 1000
+MOST_PAIRS, MOST_LINES, MOST_STALLS = 1000, 100, 3
 
 
 def _facts(result: Result) -> dict[str, str]:
@@ -59,11 +59,17 @@ def render(result: Result) -> str:
     )
     environment.policies["json.dumps_function"] = partial(json.dumps, separators=(",", ":"))
     environment.policies["json.dumps_kwargs"] = {}
-    late = result.straggler
+    late, outermost = result.straggler, idle.outermost(result)
     return environment.get_template("report.html").render(
         command=shlex.join(result.command),
         facts=_facts(result),
         warnings=[tables.PARTIAL] * result.partial + [" ".join(w.split()) for w in result.warnings],
+        of_ranks=", of all ranks together" * bool(result.per_rank),
+        idle=idle.headline(outermost),
+        causes=idle.table(idle.causes_of(outermost)),
+        operators=launches.operators([own for own in result if own.kernel_of is not None]),
+        lines=lines.table(result, MOST_LINES, MOST_STALLS),
+        more_lines=len(result.lines) - MOST_LINES,
         functions=communication.function_table(result),
         pairs=communication.pair_table(result, MOST_PAIRS),
         straggler=late and communication.about(late),

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from perfctr.model.result import BUSY, IDLE, PAGEABLE, Region, Result
+from perfctr.model.result import IDLE, PAGEABLE, Region, Result
 from perfctr.model.trace import IdleCause, longest_causes
 from perfctr.model.value import total
 from perfctr.report import tree
@@ -10,6 +10,7 @@ from perfctr.report.grid import grid
 from perfctr.report.text import brief, printable, rounded, shortened
 
 NOTABLE = 0.1  # of the GPU's time: less idle time, or less in pageable copies, gets no section
+NEGLIGIBLE = 0.01  # of the idle time. A cause that names a driver call is shown even so
 NAME_WIDTH = 36
 PIN = "Pin the host's memory, and copy on a stream"
 ADVICE = {
@@ -44,30 +45,44 @@ def main_cause(region: Region, outside_its_parts: bool = False) -> str | None:
     return f"{about(cause)}{place}. {ADVICE[cause.cause]}"
 
 
-def render(result: Result) -> str:
-    """Of the outermost regions together. It is empty if the GPU hardly waited in them."""
-    outermost = (node.region for node in tree.nodes(result) if not node.parent)
-    regions = [region for region in outermost if region.number(IDLE) is not None]
-    seconds = sum(region.number("gpu_time") or 0 for region in regions)
-    busy, idle = (total([r[key] for r in regions]).named("", "s") for key in (BUSY, IDLE))
-    copying = total([r[PAGEABLE] for r in regions if PAGEABLE in r]).named("", "s")
-    if (idle.value or 0) + (copying.value or 0) <= NOTABLE * seconds:
-        return ""
-    share = min((busy.value or 0) / seconds, 1) if seconds else 0
-    lines = [
-        f"The GPU was busy for {share:.0%} of {rounded(seconds, 's')}, and idle for {brief(idle)}."
-    ]
-    causes = longest_causes(cause for region in regions for cause in region.idle)
+def table(causes: list[IdleCause]) -> list[list[str]]:
+    """Its first row is the heading."""
+    idle = sum(cause.seconds.value or 0 for cause in causes)
     rows = [
         [about(cause), shortened(cause.region or "", NAME_WIDTH), brief(cause.seconds)]
         for cause in causes
-        if cause.cause != "launch" or (cause.seconds.value or 0) > 0.01 * seconds
+        if cause.call or (cause.seconds.value or 0) > NEGLIGIBLE * idle
     ]
-    if rows:
-        lines.append(
-            grid(["Idle during", "In region", "Time"], *rows, alignment=["left", "left", "right"])
-        )
-    if copying.value:
-        text = f"Copies from or to pageable memory took {brief(copying)} of the busy time. {PIN}."
-        lines.append(textwrap.fill(text, 100))
-    return "\n".join(lines)
+    return [["Idle during", "In region", "Time"], *rows]
+
+
+def outermost(result: Result) -> list[Region]:
+    tops = (node.region for node in tree.nodes(result) if not node.parent)
+    return [region for region in tops if region.number(IDLE) is not None]
+
+
+def headline(regions: list[Region]) -> list[str]:
+    """Sentences on those regions together, or none if the GPU hardly waited in them."""
+    seconds = sum(region.number("gpu_time") or 0 for region in regions)
+    idle = total([region[IDLE] for region in regions]).named("", "s")
+    copying = total([r[PAGEABLE] for r in regions if r.number(PAGEABLE)]).named("", "s")
+    if not seconds or (idle.value or 0) + (copying.value or 0) <= NOTABLE * seconds:
+        return []
+    busy = max(1 - (idle.value or 0) / seconds, 0)
+    share = f"{busy:.0%}" if busy >= 0.01 else "under 1%"
+    return [
+        f"The GPU was busy for {share} of {rounded(seconds, 's')}, and idle for {brief(idle)}.",
+        *[f"Pageable copies took {brief(copying)} of the busy time. {PIN}."] * bool(copying.value),
+    ]
+
+
+def causes_of(regions: list[Region]) -> list[IdleCause]:
+    return longest_causes(cause for region in regions for cause in region.idle)
+
+
+def render(result: Result) -> str:
+    regions = outermost(result)
+    if not (lines := [textwrap.fill(line, 100) for line in headline(regions)]):
+        return ""
+    rows = table(causes_of(regions))
+    return "\n".join(lines + [grid(*rows, alignment=["left", "left", "right"])] * (len(rows) > 1))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from perfctr.model.result import TIMES, TRACED, GroupInfo, Region, Result
 from perfctr.model.value import Value
-from perfctr.report import communication, idle, kernels, spreads, summary, verdicts
+from perfctr.report import communication, idle, kernels, lines, spreads, summary, verdicts
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import amount, printable, quality
 
@@ -17,18 +17,23 @@ def _heading(result: Result) -> list[str]:
         names = ", ".join(dict.fromkeys(printable(gpu.name) for gpu in result.gpus))
         gpus = f" on {len(result.gpus)} GPU{'s' * (len(result.gpus) > 1)}: {names}" * bool(names)
         return [f"{len(result.ranks)} ranks{gpus}"]
-    lines = []
+    heading = []
     for gpu in result.gpus:
-        lines.append(f"GPU {gpu.index}: {printable(gpu.name)}")
+        heading.append(f"GPU {gpu.index}: {printable(gpu.name)}")
         if gpu.power_sensor:
-            lines.append(f"  Power: {printable(gpu.power_sensor)}")
-    return lines
+            heading.append(f"  Power: {printable(gpu.power_sensor)}")
+    return heading
 
 
 def render(result: Result, as_summary: bool = False) -> str:
     heading = _heading(result) + [PARTIAL] * result.partial
     body = [summary.render(result)] if as_summary and result.regions else _tables(result)
-    ending = communication.render(result), idle.render(result), verdicts.render(result)
+    ending = (
+        communication.render(result),
+        lines.render(result),
+        idle.render(result),
+        verdicts.render(result),
+    )
     blocks = list(filter(None, ["\n".join(heading), *body, *ending]))
     return "\n\n".join(blocks) + "\n" if blocks else ""
 

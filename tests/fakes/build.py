@@ -22,7 +22,7 @@ def build(folder):
     driver = [folder / "libcuda.so.1", f"-Wl,-rpath,{folder}"]
     for name, sources, others in (
         ("libcuda.so.1", ["cuda.c", "cubin.c"], []),
-        ("libcupti.so.13", ["cupti.c", "sampler.c", "trace.c", "sass.c"], driver),
+        ("libcupti.so.13", ["cupti.c", "sampler.c", "trace.c", "sass.c", "pcs.c"], driver),
         ("libnvidia-ml.so.1", ["nvml.c"], []),
     ):
         target = ["-o", folder / name, f"-Wl,-soname,{name}", *others, "-lm"]

@@ -362,8 +362,17 @@ static void log_work(const struct logged *work) {
     }
 }
 
+/* A few kernels may seem to be loaded again. */
+static bool is_first_launch(const struct launched *kernel) {
+    static _Atomic size_t loaded[1021];
+    const size_t key = (size_t)kernel->symbol * 131 + kernel->code;
+    return __atomic_exchange_n((size_t *)&loaded[key % 1021], key, __ATOMIC_RELAXED) != key;
+}
+
 static void execute(struct launched work, bool from_graph) {
     work.correlation = current.correlation;
+    if (work.symbol && is_first_launch(&work))
+        notify_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED, CURRENT, &work);
     if (work.symbol)
         notify_resource(CUPTI_CBID_RESOURCE_MODULE_PROFILED, CURRENT, &work);
     const double slowdown =

@@ -335,6 +335,7 @@ cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Par
 
 static double on_work(CUcontext context, const struct launched *kernel, bool from_graph) {
     const struct load *const load = &kernel->load;
+    sample_pcs(context, kernel);
     pthread_mutex_lock(&lock);
     double slowdown = count_instructions(context, kernel, from_graph);
     CUpti_RangeProfiler_Object *profiler = context->profiler;

@@ -11,6 +11,7 @@
  *   FAKE_TRACE  kernels are being traced, so that patching silently does nothing
  *   FAKE_UNTRACED  the trace silently misses all work
  *   FAKE_LAUNCH_US  a launch takes the host that long while the trace is on
+ *   FAKE_DROPPED  the PC sampler drops samples
  *   FAKE_LOG    all work is logged, even if it draws no power and no sampler runs
  *   FAKE_LOSE   FIRST:COUNT  the sampler loses that many samples from that one with work on
  *   FAKE_LATE_US  the sampler's timestamps are that late

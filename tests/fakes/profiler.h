@@ -33,6 +33,8 @@ struct image {
 extern _Atomic bool tracing;
 void trace_kernel(const struct launched *kernel, double start, double end);
 
+void sample_pcs(CUcontext context, const struct launched *kernel);
+
 /* Returns how much that slows the kernel. */
 double count_instructions(CUcontext context, const struct launched *kernel, bool from_graph);
 

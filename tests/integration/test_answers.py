@@ -11,8 +11,8 @@ from support import TESTS, covers
 
 import perfctr
 from perfctr.insight.roofline.profile import Profile, find_profile, shipped
-from perfctr.insight.roofline.verdict import judge
-from perfctr.model.value import exact, unavailable
+from perfctr.insight.roofline.verdict import ROOFS, judge
+from perfctr.model.value import estimated, exact, unavailable
 from perfctr.report.verdicts import render, sentence
 
 RECORDED = {name: TESTS / f"data/workloads/{name.lower()}.json" for name in ("H100", "H200")}
@@ -225,3 +225,20 @@ def test_advice_suggests_nothing_that_was_given(h100):
     assert "See OCCUPANCY and STALLS" in " ".join(render(h100).split())
     h100.groups.append(replace(h100.groups[0], name="OCCUPANCY"))
     assert "See STALLS" in " ".join(render(h100).split())
+
+
+@pytest.mark.parametrize(
+    ("share", "error", "bound", "rival"),
+    [
+        (90, 5, "memory", None),
+        (42, 5, "memory", "latency"),
+        (38, 5, "latency", "memory (DRAM)"),
+        (50, 45, None, None),
+    ],
+)
+def test_a_verdict_shows_the_doubt_that_its_intervals_leave(h100, share, error, bound, rival):
+    region = h100["triad"]
+    shares = dict.fromkeys(ROOFS, exact(1)) | {"dram_of_peak": estimated(share, error)}
+    verdict = judge(replace(region, metrics=region.metrics | shares))
+    assert (verdict.bound, verdict.rival) == (bound, rival)
+    assert (f"also allow {rival}" in sentence(verdict)) == bool(rival)

@@ -79,6 +79,7 @@ def check(run, started_anyway):
 def test_each_call_fails(fake, call):
     """The first run fills the cache of checks, so that faults get as far as the program."""
     options = ["-g", "FLOPS_DP,MEM,ENERGY,UTIL", "--pauses", "-m", "-o", fake.output]
+    options += ["--lines", "--replay"] * bool(re.search("PCSampling|Crc", call))
     options += ["--counting=windows"] * bool(re.search("Range|OfPasses|MetricProp|HostFunc", call))
     program, name = fake.script(PROGRAM), RENAMED.get(call, call)
     if call in LIBRARY:
@@ -194,3 +195,20 @@ def test_a_result_replaces_an_old_one_whole_and_keeps_its_mode(host):
         assert reader.read() == "old"
     assert (old.stat().st_mode & 0o777, old.read_text()[0]) == (0o600, "{")
     assert not list(host.folder.glob(".perfctr-*"))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize(
+    "call", [c for c in LIBRARY if re.search("Activity|Attribute$|Ctx[RP]", c) and "PC" not in c]
+)
+@pytest.mark.parametrize("first", [1, 3])
+def test_each_call_fails_while_kernels_are_listed(fake, call, first):
+    options = ["-g", "FLOPS_DP,MEM,ENERGY", "--kernels", "-m", "-o", fake.output]
+    fake.run(*options, "true")
+    run = fake.run(
+        *options, *fake.script(PROGRAM), FAKE_FAIL=f"{RENAMED.get(call, call)}:999:{first}"
+    )
+    check(run, started_anyway=False)
+    if run.stdout:
+        busy = run["work"].metrics.get("gpu_busy_time")
+        assert not busy or busy.value is None or covers(busy, 0.03, slack=0.05, width=2)

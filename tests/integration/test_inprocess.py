@@ -100,3 +100,85 @@ def test_it_finds_contexts_that_exist_already(fake):
         print(*[region.gpu for region in run.result])
     """
     assert run(fake, code, FAKE_GPUS="2") == ["0", "1"]
+
+
+def test_it_lists_kernels_and_lines_and_prints_a_summary_in_its_own_words(fake):
+    code = """
+        import perfctr
+        gpu.use()
+        gpu.launch(kernel="early")
+        with perfctr.measure("TIME", kernels=True) as run:
+            gpu.launch(0.01, kernel="outer"); gpu.sync(); time.sleep(0.05)
+            with region("step"):
+                gpu.launch(0.02, kernel="inner")
+        print(*(region.name for region in run.result), run.result["total"].idle[0].region)
+        assert run.result.kernels("total") == [run.result["total/outer"]]
+        assert str(run) == str(run.result) and str(run).count("Region") == 1
+        assert "tables()" in str(run) and " --" not in str(run)
+        assert "Region step" in run.result.tables()
+        with perfctr.measure("TIME", lines=True) as run:
+            gpu.launch(0.01, kernel="early")
+        print(run.result.lines[0].line)
+        with perfctr.measure("TIME", overhead=0) as run:
+            gpu.launch(0.01)
+        print("kernels=True" in run.result["total"]["gpu_busy_time"].reason)
+    """
+    assert run(fake, code) == ["total", "total/outer", "step", "step/inner", "total", "11", "True"]
+
+
+def test_one_patched_launch_still_has_a_wall_time(fake):
+    code = """
+        import perfctr
+        gpu.use()
+        with perfctr.measure("FLOPS_DP", counting="windows") as run:
+            gpu.launch(1e-3, dfma=5)
+        total = run.result["total"]
+        print(total["dp_flops"].value, 0 < total["wall_time"].value < 0.5)
+    """
+    assert run(fake, code) == ["10", "True"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn", "forkserver"])
+def test_workers_that_start_inside_the_block_are_measured(host, method):
+    code = f"""
+        import multiprocessing, perfctr
+        def task(_):
+            with region("task"): time.sleep(0.01)
+        if __name__ == "__main__":
+            before = dict(os.environ)
+            with perfctr.measure("TIME") as run:
+                with multiprocessing.get_context("{method}").Pool(3) as workers:
+                    workers.map(task, range(12))
+            print(run.result["task"].calls, os.environ == before)
+    """
+    assert run(host, code) == ["12", "True"]
+
+
+AFTER_THE_PROFILER = """
+    import ctypes, types, perfctr
+    class CUDAGraph:
+        capture_begin = lambda self: gpu.begin_capture()
+        capture_end = lambda self: gpu.end_capture()
+    sys.modules["torch"] = types.ModuleType("torch")
+    sys.modules["torch.cuda"] = types.SimpleNamespace(CUDAGraph=CUDAGraph)
+    gpu.use()
+    cupti = ctypes.CDLL(os.environ["PERFCTR_CUPTI"] + "/libcupti.so.13")
+    theirs = ctypes.CFUNCTYPE(None)(lambda: None)
+    assert not cupti.cuptiSubscribe(ctypes.byref(ctypes.c_void_p()), theirs, None)
+    with perfctr.measure("MEM", "FLOPS_DP", "ENERGY") as run:
+        graph = CUDAGraph(); graph.capture_begin()
+        with region("captured"): gpu.launch()
+        graph.capture_end()
+        for n in range(1, 5):
+            with region("step"): gpu.launch(0.05 * n, read=1e9 * n, dfma=1e9, watts=300)
+    open(sys.argv[0] + ".json", "w").write(run.result.to_json())
+"""
+
+
+def test_after_torch_profiler_it_gives_all_that_needs_no_callback(fake):
+    run(fake, AFTER_THE_PROFILER)
+    step = perfctr.load(fake.folder / "program.py.json")["step"]
+    for key, truth in (("gpu_time", 0.5), ("dram_read_bytes", 1e10), ("energy", 150)):
+        assert step[key].value == pytest.approx(truth, rel=0.05)
+    assert all("torch.profiler" in step[key].reason for key in ("dp_flops", "gpu_busy_time"))
+    assert step.launches is None

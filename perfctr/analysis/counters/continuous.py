@@ -225,7 +225,9 @@ class ContinuousCounts:
         def column(at: int) -> _Column:
             first, second = (
                 replace(
-                    c.scaled(value[at]), open=c.value * error[at], bounded=c.value * bounded[at]
+                    c.scaled(value[at]),
+                    open=abs(c.value) * error[at],
+                    bounded=abs(c.value) * bounded[at],
                 )
                 for c, (value, error, bounded) in parts
             )
@@ -242,7 +244,7 @@ class ContinuousCounts:
             apart = sum(pipe.flops[at] * columns[at].open for at in own)
             whole = len(own) == pipe.family.count(family)
             cut = column(count + (family or 0)).open / np.maximum(apart, 1e-300)
-            self._cuts |= {pipe.counters[at]: np.minimum(cut, 1) for at in own if whole}
+            self._cuts |= {pipe.counters[at]: cut.clip(0, 1) for at in own if whole}
 
     def _value(self, name: str, region: int, cut: float) -> Value:
         if name not in self._columns:

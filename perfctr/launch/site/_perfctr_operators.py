@@ -69,6 +69,7 @@ def _name_operators(torch: Any, undo: ExitStack) -> None:
 def _name_modules(torch: Any, undo: ExitStack, tell: Callable[[bytes], None]) -> None:
     """A module is named by its path from the outermost one that was seen to run it."""
     import threading
+    import warnings
     import weakref
 
     names: dict[int, bytes] = {}
@@ -90,6 +91,7 @@ def _name_modules(torch: Any, undo: ExitStack, tell: Callable[[bytes], None]) ->
             stack.pop()
             tell(stack[-1] if stack else b"")
 
+    warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
     hooks = torch.nn.modules.module
     undo.enter_context(hooks.register_module_forward_pre_hook(enter))
     undo.enter_context(hooks.register_module_forward_hook(leave, always_call=True))
@@ -109,7 +111,9 @@ def follow(library: str) -> ExitStack:
 
 def follow_or_warn(library: str) -> None:
     """The program must go on, whatever a release of PyTorch makes of this."""
+    import atexit
+
     try:
-        follow(library)
+        atexit.register(follow(library).close)
     except Exception as error:
         print(f"perfctr: --ops cannot follow this PyTorch: {error}", file=sys.stderr)

@@ -6,14 +6,14 @@ from typing import Any
 
 from perfctr.analysis.ranks.statistics import PEAK
 from perfctr.insight.roofline.verdict import Verdict
-from perfctr.model.result import TIMES, Region, Result, Statistics
+from perfctr.model.result import BUSY, TIMES, Region, Result, Statistics
 from perfctr.model.value import Value
-from perfctr.report import tree, verdicts
+from perfctr.report import idle, launches, tree, verdicts
 from perfctr.report.names import told_apart
 from perfctr.report.roofline import Roofline
 from perfctr.report.text import printable
 
-MOST_ROWS, MOST_COLUMNS = 5000, 6
+MOST_ROWS, MOST_COLUMNS, MOST_SHAPES = 5000, 6, 8
 MOST_RANK_VALUES = 300_000  # 5 MB. Past that, a rank's view has only the table's values
 LONG_NAME, SHORT_NAME = 60, 22
 Data = dict[str, Any]
@@ -37,10 +37,9 @@ class Regions:
         for region in result.per_rank:
             self._of_ranks[region.rank or 0].append(region)
         headline = list(tree.headline(result))
-        known = {
-            k for r in result for k in (*TIMES, *headline) if k in r and r[k].value is not None
-        }
-        self._headline = [key for key in (*TIMES, *headline) if key in known]
+        keys = list(dict.fromkeys([*TIMES, BUSY, *headline]))
+        known = {k for r in result for k in keys if k in r and r[k].value is not None}
+        self._headline = [key for key in keys if key in known]
         count = sum(len(region.metrics) + len(region.events) for region in result.per_rank)
         self._brief_ranks = count > MOST_RANK_VALUES
         names = dict.fromkeys(region.name for region in (*result, *result.per_rank))
@@ -101,6 +100,22 @@ class Regions:
             ),
         }
 
+    def _tables(self, node: tree.Node) -> list[tuple[str, list[list[int]]]]:
+        """What the kernel trace showed of it, each under a title. Cells are places in `texts`."""
+        region = node.region
+        kernels = [n.region for n in (node, *node.children) if n.region.kernel_of is not None]
+        tables = {
+            "Why the GPU was idle": idle.table(region.idle),
+            "Launch shapes": launches.shapes(region, MOST_SHAPES),
+            "Copies": launches.copies(region),
+            **{f"By {own[0][0].lower()}": own for own in launches.operators(kernels)},
+        }
+        return [
+            (title, [list(map(self._text, row)) for row in rows])
+            for title, rows in tables.items()
+            if len(rows) > 1
+        ]
+
     def _view(self, result: Result, rank: int | None) -> Data:
         every, found = tree.nodes(result), result.verdicts()
         nodes = tree.longest(every, MOST_ROWS)
@@ -129,6 +144,8 @@ class Regions:
                 "point": point
                 and [short(point.intensity), short(point.rate), short(point.seconds)],
             }
+            if not wanted and (tables := self._tables(node)):
+                row["tables"] = tables
             if rank is None and (summary := self._summaries.get((region.name, region.kernel_of))):
                 row |= {"members": summary.members, "overRanks": self._over_ranks(summary)}
             rows.append(row)
@@ -153,7 +170,7 @@ class Regions:
             "views": views,
             "keys": list(self.keys.values()),
             "headline": headline,
-            "columns": headline[: len(TIMES) + MOST_COLUMNS],
+            "columns": headline[: len(TIMES) + 1 + MOST_COLUMNS],
             "briefRanks": self._brief_ranks,
             "texts": list(self._texts),
         }

@@ -1,5 +1,6 @@
 // All about the chosen region: its verdict, calls and headline values, and then each group's.
 const OVER_RANKS = ["Sum", "Mean", "Min", "Max"];
+const MOST_KERNELS = 5;
 
 function headlineValues(row) {
   const pair = (label, ...value) => element("div", {}, element("dt", {}, label), element("dd", {}, ...value));
@@ -39,6 +40,29 @@ function groupTables(row) {
   return [...tables, ...notes.map((note, at) => element("p", { className: "note" }, `[${at + 1}] ${note}.`))];
 }
 
+// The first cell of each row names it.
+function traceTables(row) {
+  const line = (cells, isHeading) =>
+    element("tr", {}, cells.map((at, place) => element(isHeading || !place ? "th" : "td", { className: place ? "" : "text" }, data.texts[at])));
+  return (row.tables ?? []).flatMap(([title, [heading, ...rows]]) => {
+    const table = element("table", {}, element("thead", {}, line(heading, true)), element("tbody", {}, rows.map((cells) => line(cells))));
+    return [element("h3", {}, title), element("div", { className: "scroll traced", tabIndex: 0, role: "group", ariaLabel: title }, table)];
+  });
+}
+
+function kernelLinks(row) {
+  const kernels = row.children.filter((child) => child.kernel);
+  const rest = kernels.length - MOST_KERNELS;
+  const seconds = data.keys.findIndex(({ key }) => key === "gpu_time");
+  const line = (kernel) =>
+    element("tr", {}, element("th", { className: "text" }, linkTo(kernel, kernel.label)), numberCell(amount(kernel.values[seconds]?.[0], "s")));
+  return kernels.length === 0 ? [] : [
+    element("h3", {}, "Kernels"),
+    element("table", {}, element("tbody", {}, kernels.slice(0, MOST_KERNELS).map(line))),
+    rest > 0 && element("p", { className: "note" }, `The table of regions has ${rest} more.`),
+  ];
+}
+
 function detailsOf(row) {
   const close = element("button", {}, "Close");
   close.onclick = (event) => event.detail < 2 && choose(null); // a double-click may have opened it
@@ -54,6 +78,8 @@ function detailsOf(row) {
     headlineValues(row),
     tracksOf(row).length > 0 && jump,
     rank !== null && data.briefRanks && element("p", { className: "note" }, "The job is large, so a rank's other values are only in the .json."),
+    ...traceTables(row),
+    ...kernelLinks(row),
     ...groupTables(row),
   ].filter(Boolean);
 }

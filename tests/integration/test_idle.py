@@ -1,0 +1,203 @@
+"""Busy and idle time, its causes, and what verdicts and comparisons make of them."""
+
+import pytest
+from pytest import approx
+from support import covers
+
+import perfctr
+from perfctr.report import verdicts
+
+# Each prints its regions' true busy time. Calls differ, and most of the run is not traced.
+LOOPS = """
+    import random
+    from collections import Counter
+    chance, truth = random.Random(1), Counter()
+    def spin(seconds):
+        end = time.perf_counter() + seconds
+        while time.perf_counter() < end: pass
+    def launch(name, seconds):
+        truth[name] += seconds
+        gpu.launch(seconds)
+    gpu.use()
+    for step in range(100):
+        with region("host-bound"):
+            for _ in range(chance.randrange(100, 300)):
+                launch("host-bound", chance.uniform(5e-6, 25e-6)); spin(50e-6)
+        with region("gpu-bound"):
+            for _ in range(chance.randrange(50, 150)):
+                launch("gpu-bound", chance.uniform(50e-6, 150e-6))
+            gpu.sync()
+        with region("one long kernel"):
+            for _ in range(100):
+                launch("one long kernel", 5e-6); spin(50e-6)
+            launch("one long kernel", chance.uniform(0, 0.02)); gpu.sync()
+    print(dict(truth))
+"""
+
+
+@pytest.mark.parametrize("options", ["-g TIME", "-g MEM"])
+def test_slices_estimate_the_busy_time_of_calls_that_differ(fake, options):
+    run = fake.python(f"{options} --overhead 10%", LOOPS, FAKE_LAUNCH_US=3)
+    truth = eval(run.stdout)
+    for name, width in (("host-bound", 0.6), ("gpu-bound", 0.15), ("one long kernel", 0.2)):
+        busy, idle, whole = (run[name][f"gpu_{k}time"] for k in ("busy_", "idle_", ""))
+        assert busy.quality == "estimated"
+        assert covers(busy, truth[name], slack=0.02, width=width), (name, busy, truth)
+        assert busy.value + idle.value == approx(whole.value)
+    assert run["host-bound"].idle[0].cause == "launch"
+
+
+def test_with_kernels_it_is_exact(fake):
+    run = fake.python("-g TIME --kernels", LOOPS.replace("range(100):", "range(10):", 1))
+    for name, truth in eval(run.stdout).items():
+        busy = run[name]["gpu_busy_time"]
+        assert (busy.quality, busy.value) == ("exact", approx(truth, rel=1e-3))
+
+
+PLANTED = """
+    gpu.use()
+    for _ in range(10):
+        with region("step"):
+            with region("load"):
+                time.sleep(0.015)
+            gpu.transfer(5 * 10**7, pageable=True)
+            with region("model"):
+                gpu.launch(0.01, dfma=1e9, read=1e9, kernel="model")
+            gpu.free()
+            gpu.transfer(4, to_host=True, pageable=True)
+            gpu.free()
+"""
+
+
+def test_each_planted_cost_is_named(fake):
+    run = fake.python("-g TIME", PLANTED)
+    step = run["step"]
+    causes = {(own.cause, own.region, own.call): own.seconds.value for own in step.idle}
+    assert next(iter(causes)) == ("host", "load", None)
+    assert causes["host", "load", None] == approx(run["load"]["wall_time"].value, rel=0.05)
+    assert 0.0099 < causes["allocation", "step", "cuMemFree"] < 0.04  # the first one is hidden
+    assert ("sync", "step", "cuMemcpyAsync") in causes
+    assert step["pageable_copy_time"].value == approx(0.05, rel=1e-3)
+    assert step["gpu_busy_time"].value == approx(0.15, rel=1e-3)
+    assert sum(causes.values()) == approx(step["gpu_idle_time"].value, rel=0.02)
+    assert run["load"]["gpu_busy_time"].value == 0
+    text = str(run.result)
+    assert all(words in text for words in ("allocation with cuMemFree", "Pin the host's memory"))
+
+
+def test_with_no_markers_host_code_is_told_by_the_wait_before_it(fake):
+    code = "gpu.use()\nfor _ in range(10): gpu.launch(0.005); gpu.sync(); time.sleep(0.015)"
+    first = fake.python("-g TIME", code, marked=False)["total"].idle[0]
+    assert (first.cause, first.region, first.call) == ("host", "total", "cuCtxSynchronize")
+    assert first.seconds.value > 0.149
+
+
+def test_a_data_loader_comes_first_in_the_ranking(fake):
+    result = fake.python("-g ROOFLINE", PLANTED).result
+    first = verdicts.ranked(result)[0]
+    assert (first.region.name, first.bound) == ("load", "waiting")
+    assert first.gain == approx(result["load"]["gpu_time"].value)
+    assert "waits for host code" in verdicts.sentence(first)
+
+
+PIPE = """
+    gpu.use()
+    for _ in range(20):
+        with region("sweep"):
+            for part in range(8):
+                with region("in"): gpu.transfer(5 * 10**7, stream=part % STREAMS)
+                with region("compute"): gpu.launch(2e-3, read=2e6, stream=part % STREAMS)
+                with region("out"): gpu.transfer(10**8 // 4, to_host=True, stream=part % STREAMS)
+            gpu.sync()
+"""
+
+
+def test_overlapping_streams_get_their_own_time_and_no_exact_gpu_time(fake):
+    result = fake.python("-g MEM --kernels", PIPE.replace("STREAMS", "4")).result
+    sweep, compute = result["sweep"], result["compute"]
+    assert sweep["gpu_time"].quality == "exact"
+    assert sweep["gpu_busy_time"].value == approx(20 * 7e-3, rel=0.15)  # two rounds, side by side
+    assert "other streams" in compute["gpu_time"].reason
+    assert compute["gpu_busy_time"].value == approx(20 * 4e-3, rel=0.25)
+    assert result.kernels("compute")[0]["gpu_time"].value == approx(160 * 2e-3, rel=1e-3)
+    own = compute["gpu_busy_time"].value + compute["gpu_idle_time"].value
+    assert compute["dram_bandwidth"].value == approx(compute["dram_bytes"].value / own)
+    assert len(result.streams) == 4
+
+
+def test_one_stream_keeps_its_exact_times(fake):
+    result = fake.python("-g TIME", PIPE.replace("STREAMS", "1")).result
+    assert {region["gpu_time"].quality for region in result} == {"exact"}
+    assert covers(result["compute"]["gpu_busy_time"], 160 * 2e-3, slack=1e-3, width=0.05)
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "reason"),
+    [
+        ("--overhead 0", {}, "--kernels"),
+        ("", {"FAKE_UNTRACED": 1}, "no record"),
+        ("", {"FAKE_FAIL": "cuptiActivityEnable:999"}, "cuptiActivityEnable"),
+    ],
+)
+def test_work_that_was_not_traced_is_never_called_idle(fake, options, variables, reason):
+    model = fake.python(f"-g TIME {options}", PLANTED, **variables)["model"]
+    assert model["gpu_time"].value > 0.099
+    assert reason in model["gpu_idle_time"].reason
+    assert reason in model["gpu_busy_time"].reason
+
+
+def test_launches_are_not_watched_between_slices(fake):
+    """The fake's trace takes 100 us a launch, so tracing them all would take 2 s."""
+    code = """
+        gpu.use()
+        with region("loop"):
+            for _ in range(20_000): gpu.launch(1e-6)
+    """
+    assert fake.python("-g TIME", code, FAKE_LAUNCH_US=100)["loop"]["wall_time"].value < 1.5
+
+
+STEPS = """
+    gpu.use()
+    for _ in range(20):
+        with region("step"):
+            with region("forward"):
+                time.sleep({host}); gpu.launch({forward})
+            with region("optimizer"):
+                gpu.launch({optimizer})
+        if {optimizer} < 0.01: gpu.sync()
+"""
+
+
+def test_compare_tells_waiting_that_moved_from_work_and_from_a_slower_host(fake):
+    base = {"host": 0.01, "forward": 0.004, "optimizer": 0.012}
+    for name, change in {
+        "base": {},
+        "fused": {"optimizer": 0.001},
+        "heavier": {"optimizer": 0.001, "forward": 0.005},
+        "slower": {"host": 0.03},
+    }.items():
+        fake.python("-g TIME", STEPS.format(**base | change)).path.rename(
+            fake.folder / f"{name}.json"
+        )
+    runs = {
+        name: fake.run("compare", "base.json", f"{name}.json", "--fail-if", "forward:gpu_time>+10%")
+        for name in ("fused", "heavier", "slower")
+    }
+    assert {name: run.status for name, run in runs.items()} == {
+        "fused": 0,
+        "heavier": 1,
+        "slower": 1,
+    }
+    assert "only waiting has moved" in runs["fused"].stderr
+    assert "higher, by waiting" in runs["fused"].stdout
+
+
+def test_ranks_add_their_causes_up(fake):
+    parts = [fake.python("-g TIME --kernels", PLANTED, RANK=n, WORLD_SIZE=2).result for n in (0, 1)]
+    merged = perfctr.merge(parts)
+    seconds = [part["step"].idle[0].seconds.value for part in (*parts, merged)]
+    assert seconds[2] == approx(seconds[0] + seconds[1])
+    assert merged["model/model"].shapes[0].calls == 20
+    assert {stream.rank for stream in merged.streams} == {0, 1}
+    fake.output.write_text(merged.to_json())
+    assert perfctr.load(fake.output) == merged
