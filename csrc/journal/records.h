@@ -320,6 +320,11 @@ struct cut_record {
     int64_t reached; /* and the GPU reached it */
 };
 
+/* A wait for the GPU that lasts this many nanoseconds gets a record outside slices too. */
+enum waiting {
+    LONG_WAIT = 100000,
+};
+
 /* A call of the driver in a slice. It is written as the call returns. */
 struct driver_call_record {
     uint8_t kind, gpu, role, flags;

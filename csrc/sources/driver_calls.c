@@ -36,8 +36,10 @@ bool driver_call_is_open(uint32_t correlation) {
 /* Work belongs to the slice in which its call began. Other calls may reach into one. */
 void driver_call_ends(const struct track *track, bool succeeded) {
     struct driver_call_record *const record = &call.record;
-    if (succeeded && (call.in_slice || (track->in_slice && record->role >= DRIVER_WAIT))) {
-        record->end = now_ns();
+    record->end = now_ns();
+    const bool long_wait = record->role == DRIVER_WAIT && record->end - record->start >= LONG_WAIT;
+    if (succeeded &&
+        (call.in_slice || long_wait || (track->in_slice && record->role >= DRIVER_WAIT))) {
         record->symbol = call.in_slice ? record->symbol : symbols_number(call.name);
         if (plan.operators)
             operators_journal(record->correlation);

@@ -106,6 +106,9 @@ class Process:
             shapes = records[kinds == r.RECORD_SHAPE].view(r.SHAPE)
             self.facts.add_shapes(shapes, records[kinds == r.RECORD_LIMITS].view(r.LIMITS))
             self.pending.add(records[of_trace], self.calls)
+            made = records[kinds == r.RECORD_DRIVER_CALL].view(r.DRIVER_CALL)
+            for index, gpu in self.gpus.items():
+                gpu.slices.add_waits(made[made["gpu"] == index], self.calls)
         for index, gpu in self.gpus.items():
             gpu.add(records[(gpus == index) & ~of_trace], self.calls, wanted)
             gpu.add_calls(finished, self.calls, wanted)

@@ -70,6 +70,10 @@ class Calls:
         at = segments - self.oldest_segment
         return np.where(at < 0, 0, self.segment_sets[np.maximum(at, 0)])
 
+    def segment_at(self, times: Array) -> Array:
+        latest = np.searchsorted(np.maximum.accumulate(self.segment_times), times) - 1
+        return self.oldest_segment + latest
+
     def _count(self, markers: Array) -> None:
         size = max(len(self.began), int(markers["region"].max()) + 1)
         began = np.zeros(size, np.int64)

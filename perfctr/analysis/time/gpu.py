@@ -57,8 +57,7 @@ class TimeSums:
         """One inside a stop marker is journalled before it, so its time says where it belongs."""
         seconds, on_gpu = delays["duration"] / 1e9, delays["cause"] == r.DELAY_GPU
         middles = delays["end"] - delays["duration"] // 2
-        segments = np.searchsorted(np.maximum.accumulate(calls.segment_times), middles) - 1
-        segments = np.where(on_gpu, delays["segment"], calls.oldest_segment + segments)
+        segments = np.where(on_gpu, delays["segment"], calls.segment_at(middles))
         waited = seconds * (delays["cause"] == r.DELAY_WAITING)
         self.add(
             calls.set_of(segments), idled=seconds * on_gpu, delay=seconds * ~on_gpu, waited=waited

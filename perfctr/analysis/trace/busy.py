@@ -2,7 +2,8 @@
 
 A GPU starves only while the host is late, so that time is estimated as a share of the host's time,
 which slices sample evenly. As a share of the GPU's time it would hinge on whether a slice happened
-to hold the launch of a long kernel. What is left is work, and the small gaps between kernels.
+to hold the launch of a long kernel. The host's long waits are all known, and are taken apart, as
+the GPU seldom starves in them. What is left is work, and the small gaps between kernels.
 """
 
 from dataclasses import dataclass, field
@@ -76,9 +77,11 @@ class BusyTimes:
         gpu = (of_times["clean"] + of_times["patched"]) * (1 + times.lost_share)
         traced = np.clip(seen["sliced"] - seen["unseen"], 0, gpu)
         rest = np.where(gpu - traced > 1e-9, gpu - traced, 0)
-        host = np.maximum(seen["attached"] - seen["host"] - of_times["delay"], 0)
-        idle, error = self._idle_of_rest(drawn, rest, host)
-        unknown = rest * (seen["host"] == 0)
+        host = np.maximum(seen["attached"] - seen["waited"] - seen["host"] - of_times["delay"], 0)
+        idle, error = self._idle_of_rest(
+            drawn, rest, host, (seen["waited"] - seen["blocked"]).clip(0)
+        )
+        unknown = rest * (seen["host"] + seen["blocked"] == 0)
         if counts_launches:
             empty = (of_times["launches"] == 0) & (of_times["recorded"] == 0)
             idle, error, unknown = np.where(empty, rest, idle), error * ~empty, unknown * ~empty
@@ -98,7 +101,7 @@ class BusyTimes:
         self._causes = self._causes_by_region(error)
 
     def _idle_of_rest(
-        self, drawn: dict[str, Array], gpu: Array, host: Array
+        self, drawn: dict[str, Array], gpu: Array, host: Array, blocked: Array
     ) -> tuple[Array, Array]:
         """For each set, of that much time that was not traced: the idle part, and its error."""
         most, scatter = _ratios(drawn["starved"], drawn["host"])
@@ -112,10 +115,14 @@ class BusyTimes:
         low, high = (np.clip((share + doubt * sign) * host, 0, gpu) for sign in (-1, 1))
         low, high = low * self._enough, np.where(self._enough, high, np.minimum(host, gpu))
         starved = np.minimum(share * host, gpu)
+        error = np.maximum(high - starved, starved - low)
+        share, scatter = _ratios(drawn["starved_blocked"], drawn["blocked"])
+        starved = np.minimum(starved + share * blocked, gpu)
+        error += np.where(self._enough, np.minimum(scatter, 1), share) * blocked
 
         between, scatter = _ratios(drawn["queued"], drawn["queued"] + drawn["covered"])
         scatter = np.where(self._enough, np.minimum(scatter, 1), between)
-        error = np.maximum(high - starved, starved - low) + scatter * (gpu - starved)
+        error += scatter * (gpu - starved)
         return starved + between * (gpu - starved), np.minimum(error, gpu)
 
     def _add_overlaps(self, work: Array, covered: Array) -> None:

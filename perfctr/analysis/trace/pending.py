@@ -49,6 +49,13 @@ OPERATOR = np.dtype([("correlation", "<u4"), *_OPERATOR])
 SLICE = np.dtype([(name, "<i8") for name in ("time", "one_in", "slice")])
 
 
+def long_waits(calls: Array) -> Array:
+    waits: Array = calls[
+        (calls["role"] == r.DRIVER_WAIT) & (calls["end"] - calls["start"] >= r.LONG_WAIT)
+    ]
+    return waits
+
+
 @dataclass
 class Batch:
     """Consecutive spans of one GPU. Cut 0 ends the span before them, so span n ends at cut n.
@@ -157,13 +164,19 @@ class Pending:
             if (count := int(awaited.min())) < 2:
                 return None
             batch, taken = self._batch(cuts[:count], calls)
-        gpu.cuts, gpu.calls = gpu.cuts[len(batch.cuts) - 1 :], calls[len(batch.calls) :]
+        going_on = long_waits(batch.calls[batch.calls["end"] > batch.cuts["time"][-1]])
+        gpu.cuts = gpu.cuts[len(batch.cuts) - 1 :]
+        gpu.calls = appended(going_on, calls[len(batch.calls) :])
         self.operations = self.operations[~taken]
         _mend_graphs(batch)
         return batch
 
     def drop_unclaimed(self, now: int) -> None:
-        """The trace also runs for bursts, and for GPUs that are not measured."""
+        """The trace also runs for bursts and for GPUs that are not measured, and long waits are
+        recorded outside slices too."""
+        for gpu in (gpu for gpu in self.gpus.values() if len(gpu.cuts) < 2):
+            waits = gpu.calls["role"] == r.DRIVER_WAIT
+            gpu.calls = gpu.calls[~waits | (gpu.calls["end"] > now - LONGEST_WAIT)]
         firsts = (gpu.calls["start"].min(initial=NEVER) for gpu in self.gpus.values())
         oldest = min([now, *firsts]) - LONGEST_WAIT
         self.operations = self.operations[self.operations["end"] > oldest]

@@ -11,7 +11,7 @@ import numpy as np
 from perfctr.analysis.regions.calls import Calls
 from perfctr.analysis.tables import appended, groups, no_rows, summed, table
 from perfctr.analysis.trace import causes
-from perfctr.analysis.trace.pending import Batch
+from perfctr.analysis.trace.pending import Batch, long_waits
 from perfctr.model.intervals import Array, Times, ranges, union
 from perfctr.recording import records as r
 from perfctr.recording.records import has
@@ -21,9 +21,11 @@ from perfctr.recording.records import has
 GROUPS = 16
 DISTURBED = r.SPAN_PAUSE | r.SPAN_CAPTURE | r.SPAN_LOST | r.SPAN_WINDOW | r.SPAN_PATCHED
 MEASURES = (
-    "host",  # the host's time
+    "host",  # the host's time, outside its long waits for the GPU
+    "blocked",  # and in those
     "covered",  # the GPU's time in which anything ran
-    "starved",  # in which it waited for the host
+    "starved",  # in which it waited for the host, outside those waits
+    "starved_blocked",  # and in them
     "queued",  # between kernels that had been launched already
     "pageable",  # of copies from or to pageable memory
     "launches",
@@ -34,9 +36,9 @@ def _floats(*names: str) -> list[tuple[str, str]]:
     return [(name, "<f8") for name in names]
 
 
-# `attached` is the host's time with this GPU, and `sliced` the GPU's in slices, by its events.
-# `unseen` is the part of that which the trace does not explain.
-TOTAL = np.dtype([("set", "<i4"), *_floats("attached", "sliced", "unseen", *MEASURES)])
+# `attached` is the host's time with this GPU, and `waited` that of all its long waits. `sliced` is
+# the GPU's time in slices, by its events, and `unseen` the part that the trace does not explain.
+TOTAL = np.dtype([("set", "<i4"), *_floats("attached", "waited", "sliced", "unseen", *MEASURES)])
 # Each slice stands for those that were not drawn. `squares` is of each one's weighted host time.
 DRAWN = np.dtype([("set", "<i4"), ("group", "u1"), *_floats("squares", *MEASURES)])
 CAUSE = np.dtype([("set", "<i4"), ("region", "<u4"), *causes.BLAMED, *_floats("seen", "drawn")])
@@ -52,8 +54,8 @@ def _holding(calls: Calls, sets: Array) -> tuple[Array, Array]:
     return order[ranges(low, high)], np.repeat(runs["region"], high - low)
 
 
-def _ran_until(busy: Times, moments: Array) -> Array:
-    """How long the GPU had worked by each."""
+def _covered_until(busy: Times, moments: Array) -> Array:
+    """How much of those times lies before each."""
     at = np.searchsorted(busy[0], moments)
     lengths, ends = np.append(0, np.cumsum(busy[1] - busy[0])), np.append(0, busy[1])
     seconds: Array = lengths[at] - np.maximum(ends[at] - moments, 0)
@@ -76,7 +78,7 @@ class _Spans:
         self.ends = np.maximum.accumulate(self.ends)
         self.starts = np.append(self.ends[0], self.ends[:-1])
         self.busy = union(operations["start"], operations["end"])
-        self.covered = _ran_until(self.busy, self.ends) - _ran_until(self.busy, self.starts)
+        self.covered = _covered_until(self.busy, self.ends) - _covered_until(self.busy, self.starts)
         self.weights = cuts["one_in"] - 1.0
         self.groups = (self.weights > 0) * (1 + cuts["slice"] % GROUPS)
 
@@ -115,6 +117,12 @@ class SliceSums:
         if len(own := spans[has(spans, r.SPAN_SLICE) & ~has(spans, DISTURBED)]):
             self.add_totals(own["set"], sliced=own["duration"] / 1e9)
 
+    def add_waits(self, driver_calls: Array, calls: Calls) -> None:
+        """Those of several threads may overlap."""
+        if len(waits := long_waits(driver_calls)):
+            starts, ends = union(waits["start"], waits["end"])
+            self.add_totals(calls.set_of(calls.segment_at(starts)), waited=(ends - starts) / 1e9)
+
     def add(self, batch: Batch, calls: Calls) -> None:
         spans, cuts = _Spans(batch, self.reach), batch.cuts
         self.reach = int(spans.ends[-1] * spans.whole[-1])
@@ -125,10 +133,15 @@ class SliceSums:
         untraced = ~starved & np.isin(gaps[0], spans.ends[~spans.whole])
         queued, copies = ~starved & ~untraced, batch.operations
         pageable = (copies["end"] - copies["start"]) * has(copies, r.COPY_PAGEABLE)
+        waits = union(*(long_waits(batch.calls)[edge] for edge in ("start", "end")))
+        blocked = np.diff(_covered_until(waits, cuts["time"]), prepend=0)
+        in_waits = _covered_until(waits, gaps[1]) - _covered_until(waits, gaps[0])
         nanoseconds = {
-            "host": np.diff(cuts["time"], prepend=0),
+            "host": np.diff(cuts["time"], prepend=0) - blocked,
+            "blocked": blocked,
             "covered": spans.covered,
-            "starved": spans.total(own, lengths * starved),
+            "starved": spans.total(own, (lengths - in_waits) * starved),
+            "starved_blocked": spans.total(own, in_waits * starved),
             "queued": spans.total(own, lengths * queued),
             "pageable": spans.total(spans.of_operations, pageable),
         }
