@@ -1,8 +1,5 @@
 /* NVTX ranges as regions. Every object that uses NVTX loads NVTX_INJECTION64_PATH, and has its
  * table of functions filled in. The handle of a domain or of a registered string is its text. */
-#define NVTX_NO_IMPL
-#include <nvtx3/nvToolsExt.h>
-#include <nvtx3/nvToolsExtPayload.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +10,7 @@
 #include "core/names.h"
 #include "core/session.h"
 #include "marker.h"
+#include "nccl.h"
 #include "perfctr.h"
 #include "sources/operators.h"
 
@@ -63,9 +61,13 @@ static const char *name_of(nvtxDomainHandle_t domain, const nvtxEventAttributes_
     return named ? text : NULL;
 }
 
-/* --ops takes the operators' ranges, and leaves the rest alone unless there is --nvtx too. */
+/* --ops and --comm take their own ranges, and leave the rest alone unless there is --nvtx too. */
 static bool are_regions(void) {
-    return plan.ranges || !plan.operators;
+    return plan.ranges || !(plan.operators || plan.nccl);
+}
+
+static bool is_nccl(nvtxDomainHandle_t domain) {
+    return plan.nccl && domain && !strcmp((const char *)domain, "NCCL");
 }
 
 static nvtxRangeId_t begin(const char *name) {
@@ -114,6 +116,10 @@ static void DomainRangeEnd(nvtxDomainHandle_t domain, nvtxRangeId_t id) {
 
 static int DomainRangePushEx(nvtxDomainHandle_t domain, const nvtxEventAttributes_t *event) {
     Name text;
+    if (is_nccl(domain) && event) {
+        const size_t count = event->payloadType == NVTX_PAYLOAD_TYPE_EXT ? event->reserved0 : 0;
+        nccl_record(name_of(NULL, event, text), (const void *)event->payload.ullValue, count);
+    }
     return push(domain, name_of(domain, event, text));
 }
 
@@ -220,7 +226,8 @@ static int RangePushPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *
 }
 
 static int RangePopPayload(nvtxDomainHandle_t domain, const nvtxPayloadData_t *data, size_t count) {
-    (void)data, (void)count;
+    if (is_nccl(domain))
+        nccl_record(NULL, data, count);
     return pop(domain);
 }
 
@@ -237,11 +244,21 @@ static void RangeEndPayload(nvtxDomainHandle_t domain, nvtxRangeId_t id,
     marker_end(id);
 }
 
+/* A schema with no ID of its own needs one, though its payloads are never read. */
+static uint64_t PayloadSchemaRegister(nvtxDomainHandle_t domain,
+                                      const nvtxPayloadSchemaAttr_t *schema) {
+    const bool named = schema && schema->fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID;
+    if (named && is_nccl(domain))
+        nccl_learn_schema(schema);
+    return named ? schema->schemaId : NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START;
+}
+
 #define PAYLOAD_HANDLER(name) [NVTX3EXT_CBID_nvtx##name] = (NvtxFunctionPointer)name
 
 static const NvtxFunctionPointer payload_handlers[] = {
-    PAYLOAD_HANDLER(RangePushPayload), PAYLOAD_HANDLER(RangePopPayload),
-    PAYLOAD_HANDLER(RangeStartPayload), PAYLOAD_HANDLER(RangeEndPayload)};
+    PAYLOAD_HANDLER(PayloadSchemaRegister), PAYLOAD_HANDLER(RangePushPayload),
+    PAYLOAD_HANDLER(RangePopPayload), PAYLOAD_HANDLER(RangeStartPayload),
+    PAYLOAD_HANDLER(RangeEndPayload)};
 
 PERFCTR_API int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t *module) {
     int (*const first)(nvtxExtModuleInfo_t *) = session_first_copy(__func__);

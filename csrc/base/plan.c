@@ -55,6 +55,7 @@ bool plan_read(const char *folder) {
                          .ranges = number("ranges"),
                          .captures_told = number("captures_told"),
                          .lines = number("lines"),
+                         .nccl = number("nccl"),
                          .counting = number("counting"),
                          .patching = number("patching"),
                          .graph_passes = number("graph_passes"),

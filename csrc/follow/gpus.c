@@ -29,7 +29,7 @@ static struct state {
     int count;    /* one past the highest ordinal with a context */
     int captures; /* under way, in any context */
     int handovers;
-    bool finished, said_failure;
+    bool finished, said_failure, tracing_all;
     enum { COLD, WARMING, WARM } trace;
     bool uncertain; /* there may be contexts that we do not follow */
     struct table missed;
@@ -89,10 +89,17 @@ static int64_t keep_up(void) {
             pc_samples_read(gpu->launches.pc_samples);
         const int64_t own = state.captures || !plan.slicing
                                 ? INT64_MAX
-                                : launches_advance(&gpu->launches, regions.open);
+                                : launches_advance(&gpu->launches, regions.open, state.tracing_all);
         due = due && due < own ? due : own;
     }
     return due;
+}
+
+void gpus_trace_everything(void) {
+    const bool first = !state.tracing_all;
+    state.tracing_all = true;
+    if (first)
+        keep_up();
 }
 
 static void attach(struct gpu *gpu) {
@@ -267,7 +274,7 @@ void gpus_mark(const struct region *region, bool start, bool may_share_event) {
         if (plan.slicing && start && !state.captures) {
             if (!region->calls && !region->depth)
                 slices_first_call(&gpu->launches.slices);
-            launches_advance(&gpu->launches, true);
+            launches_advance(&gpu->launches, true, state.tracing_all);
         }
         launches_mark(&gpu->launches, state.captures, may_share_event);
     }
@@ -315,7 +322,7 @@ static void begin_launch(const struct gpu *gpu, CUcontext context, const struct 
 }
 
 static void slice_work(struct gpu *gpu) {
-    launches_advance(&gpu->launches, regions.open);
+    launches_advance(&gpu->launches, regions.open, state.tracing_all);
     slices_work(&gpu->launches.slices, &gpu->launches.track);
 }
 

@@ -55,12 +55,12 @@ void implicit_begin_launch(const char *symbol, int gpu) {
 }
 
 void implicit_end_launch(void) {
-    if (state.launch && own_launch == state.launches)
+    if (implicit_in_launch())
         stop(&state.launch);
 }
 
 bool implicit_in_launch(void) {
-    return state.launch;
+    return state.launch && own_launch == state.launches;
 }
 
 void implicit_forget(void) {

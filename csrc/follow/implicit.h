@@ -18,7 +18,7 @@ bool implicit_lists_launch(void);
 void implicit_begin_launch(const char *symbol, int gpu);
 void implicit_end_launch(void);
 
-/* Whether the current segment is one launch's. */
+/* Whether the current segment is that of this thread's launch. */
 bool implicit_in_launch(void);
 
 void implicit_forget(void);

@@ -186,11 +186,11 @@ void launches_leave(struct launches *l) {
 }
 
 /* A cut must not split the span of a chosen launch, or pass a launch on its way to the queue. */
-int64_t launches_advance(struct launches *l, bool in_region) {
+int64_t launches_advance(struct launches *l, bool in_region, bool always) {
     if (l->window.open || l->track.flags & SPAN_TIMED || callbacks_launching())
         return now_ns() + SLICE_LENGTH / 8;
-    const bool listing = implicit_wants_launches();
-    const int64_t due = slices_advance(&l->slices, &l->track, in_region && trace_usable(), listing);
+    always |= implicit_wants_launches();
+    const int64_t due = slices_advance(&l->slices, &l->track, in_region && trace_usable(), always);
     if (l->track.in_slice)
         callbacks_watch_work(true);
     return due;

@@ -34,7 +34,7 @@ void launches_detach(struct launches *launches, bool capturing);
 bool launches_finish_within(struct launches *launches, int64_t timeout);
 
 /* Begins or ends a time slice if that is due, and returns when to ask again. */
-int64_t launches_advance(struct launches *launches, bool in_region);
+int64_t launches_advance(struct launches *launches, bool in_region, bool always);
 
 /* Whether kernels are listed from the trace alone. Otherwise each launch needs its own region. */
 bool launches_trace_suffices(const struct launches *launches);

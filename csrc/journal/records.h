@@ -39,6 +39,7 @@ enum record_kind {
     RECORD_COPY,
     RECORD_OPERATOR,
     RECORD_PC,
+    RECORD_NCCL,
 };
 
 enum note_topic {
@@ -383,4 +384,18 @@ struct pc_record {
     int64_t cubin; /* its CRC, which names the file */
     int64_t offset;
     int64_t samples;
+};
+
+enum nccl_flag {
+    NCCL_CAPTURED = 1,     /* it only went into a graph */
+    NCCL_COMMUNICATOR = 2, /* `bytes` is that one's number of ranks, and `peer` this one's rank */
+};
+
+/* A call of NCCL, from the payload of its NVTX range. What that lacks is -1. */
+struct nccl_record {
+    uint8_t kind, flags, unused[2];
+    uint32_t function;    /* a symbol */
+    int64_t communicator; /* a hash, which is the same in all ranks */
+    int64_t bytes;        /* of one rank's block */
+    int64_t peer;         /* or the root */
 };

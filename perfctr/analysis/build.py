@@ -20,6 +20,7 @@ from perfctr.analysis.runs import Key, read_runs
 from perfctr.analysis.work import GROUP, add_work
 from perfctr.groups.evaluate import Evaluator
 from perfctr.groups.model import SENSOR_NAMES
+from perfctr.model.communication import joined_calls
 from perfctr.model.result import GroupInfo, PowerCurve, Region, Result
 from perfctr.model.value import Value, combine, exact, total, unavailable
 from perfctr.nvidia.failure import VendorError
@@ -105,7 +106,9 @@ class _Builder:
         )
         for uuid, card in self.cards.items():
             self.gpus[uuid].power_sensor = card.describe(self.gpus[uuid].name)
-        result.groups += [self.work] * bool(self.work.metrics) + [comm.group()] * manifest.comm
+        result.groups += [self.work] * bool(self.work.metrics) + [
+            comm.group(self.runs.with_nccl)
+        ] * manifest.comm
         self.add_history(result, origin)
         for uuid, gpu in self.gpus.items() if any(manifest.steps) and manifest.format > 1 else ():
             gpu.counting, gpu.counting_reason = self.sampler.way(
@@ -116,7 +119,7 @@ class _Builder:
             *self.runs.warnings,
             *self.sampler.warnings(self.gpus.values(), result.regions),
             *review(manifest, self.runs),
-            *(comm.warnings(self.runs.with_mpi) if manifest.comm else ()),
+            *(comm.warnings(self.runs.with_mpi, self.runs.with_nccl) if manifest.comm else ()),
         ]
         if manifest.selection.lines and not self.runs.no_callbacks:
             result.lines, about_lines = self.runs.pcs.lines()
@@ -241,7 +244,9 @@ class _Builder:
         traced.add_to(region, finished)
         add_work(region, [reading.work for reading in readings], self.work)
         if self.manifest.comm and key.within is None:
-            region.metrics |= comm.joined([reading.comm for reading in readings])
+            nccl = [reading.nccl for reading in readings if reading.nccl]
+            region.metrics |= comm.joined([reading.comm for reading in readings], nccl)
+            region.nccl = joined_calls(call for work in nccl for call in work.calls)
         if any(reading.in_formulas for reading in readings):
             whole = joining.counters(self.manifest.steps, runs)
             region.events = {

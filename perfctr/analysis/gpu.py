@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from perfctr.analysis.communication.nccl import NcclTimes
 from perfctr.analysis.counters.sums import SampledWork
 from perfctr.analysis.counters.windows import WindowSums
 from perfctr.analysis.regions.activity import History
@@ -53,6 +54,7 @@ class GpuWork:
     windows: WindowSums = field(default_factory=WindowSums)
     samples: SampledWork = field(default_factory=SampledWork)
     slices: SliceSums = field(default_factory=SliceSums)
+    nccl: NcclTimes = field(default_factory=NcclTimes)
     placing: Placing = field(default_factory=Placing)
     history: History = field(default_factory=History)
     # These wait until there are enough of them to compare:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from perfctr.analysis.communication.nccl import NcclCalls
 from perfctr.analysis.communication.sums import CommSums
 from perfctr.analysis.facts import Facts
 from perfctr.analysis.gpu import GpuWork, Wanted
@@ -53,6 +54,7 @@ class Process:
     gpus: dict[int, GpuWork] = field(default_factory=dict)
     noted: Array = no_rows(NOTED)
     comm: CommSums = field(default_factory=CommSums)
+    nccl: NcclCalls = field(default_factory=NcclCalls)
     work: Array = no_rows(WORK)
     pending: Pending = field(default_factory=Pending)
     listings: dict[int, Listing] = field(default_factory=dict)  # by GPU
@@ -94,6 +96,9 @@ class Process:
         finished = self._add_markers(records[marking].view(r.MARKER), wanted)
         if len(at := np.flatnonzero((kinds >= r.RECORD_WORK) & (kinds <= r.RECORD_CALL))):
             self._add_own_counts(records[at], self.calls.set_of(before + np.cumsum(marking)[at]))
+        if len(at := np.flatnonzero(kinds == r.RECORD_NCCL)):
+            sets = self.calls.set_of(before + np.cumsum(marking)[at])
+            self.nccl.add(records[at].view(r.NCCL), sets)
         if len(self.comm.calls):
             spans = records[kinds == r.RECORD_SPAN].view(r.SPAN)
             self.comm.add_spans(spans, self.calls.set_of(spans["segment"]))
@@ -121,6 +126,8 @@ class Process:
             if batch := self.pending.take(index, now):
                 gpu = self.gpus[index]
                 gpu.slices.add(batch, self.calls)
+                if self.nccl.seen:
+                    gpu.nccl.add(batch, self.facts.symbols)
                 if r.has(batch.calls, r.DRIVER_LISTED).any():
                     listing = self.listings.setdefault(index, Listing.of(gpu))
                     listing.add(batch, gpu, self.facts, wanted)
@@ -154,7 +161,7 @@ class Process:
     def _renumber(self, numbers: Array) -> None:
         for rows in (self.noted, self.work):
             rows["set"] = numbers[rows["set"]]
-        for sums in (*self.gpus.values(), *self.pending.gpus.values(), self.comm):
+        for sums in (*self.gpus.values(), *self.pending.gpus.values(), self.comm, self.nccl):
             _renumber(sums, numbers)
 
     def _add_markers(self, markers: Array, wanted: Wanted) -> Array:

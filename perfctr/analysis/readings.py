@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from perfctr.analysis.communication.nccl_values import NcclRegions, NcclWork
 from perfctr.analysis.communication.values import RegionValues
 from perfctr.analysis.facts import Identity, Note
 from perfctr.analysis.gpu import GpuWork
@@ -69,6 +70,7 @@ class Reading:
     scatter: dict[str, float] = field(default_factory=dict)
     comm: dict[str, Value] = field(default_factory=dict)
     work: dict[str, float] = field(default_factory=dict)  # by unit
+    nccl: NcclWork | None = None
     busy: Busy | None = None
     details: kernels.Details = field(default_factory=kernels.Details)  # of a kernel
 
@@ -90,6 +92,8 @@ class Task:
 def read_regions(process: Process, task: Task) -> list[Reading]:
     members = process.calls.membership()
     found, comm = list(_measured(process, members, task)), RegionValues(process, members)
+    traced = task.sliced and not process.facts.note(r.NOTE_TRACE_FAILED)
+    nccl = NcclRegions(process, members, traced) if process.nccl.seen else None
     work = {
         process.facts.symbols.get(unit, ""): members.total(
             *(process.work[c][at] for c in ("set", "amount"))
@@ -106,6 +110,8 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
         reading.parent = process.facts.names.get(process.nesting.parents.get(region, 0))
         # A process that used several GPUs must count its own calls and work once.
         reading.comm = comm.of(region) if reading is firsts[region] else comm.none()
+        if nccl:
+            reading.nccl = nccl.of(region, reading.gpu, reading is firsts[region])
         reading.work = {
             u: float(own[region]) / gpus[region] for u, own in work.items() if own[region]
         }
@@ -139,6 +145,7 @@ def _add_listed(readings: list[Reading], process: Process, listing: Listing, tas
         if not (reading := marked.get(identity := facts.identity(region))):
             began = int(stretches[kernel].starts[0]) if kernel in stretches else work.began
             reading = Reading(identity, work, 0, 0, began, exact(0), unavailable(NO_RECORDS))
+            reading.counters = dict.fromkeys(task.counters, reading.gpu_time)
             reading.rank = rank.number if rank else None
             readings.append(reading)
         if unmarked:

@@ -48,6 +48,7 @@ class Runs:
     abrupt: bool = False  # some process skipped its exit handlers
     gpus: dict[str, GpuInfo] = field(default_factory=dict)  # by UUID
     pcs: PcSamples = field(default_factory=PcSamples)
+    with_nccl: bool = False
     no_callbacks: bool = False
     only_timed: bool = False  # there is just the launcher's time of the whole run
     marked: set[str] = field(default_factory=set)  # the names that markers gave, filtered or not
@@ -68,6 +69,7 @@ class Runs:
         self.with_mpi += [process] * bool(len(process.comm.totals))
         self.with_kernels += [process] * bool(process.listings)
         self.no_callbacks |= facts.note(records.NOTE_NO_CALLBACKS) is not None
+        self.with_nccl |= process.nccl.seen
         self.marked |= facts.marked_names()
         self.ranks |= set(filter(None, [find_rank(facts.variables)]))
         self.files += [note.text for note in facts.notes if note.topic == records.NOTE_WRITE_FILE]

@@ -109,7 +109,7 @@ def main_parser() -> Parser:
     )
     add("-G", "--gpus", type=ordinals, help="CUDA ordinals (default: those the program uses)")
     _add_region_options(parser)
-    add("--comm", action="store_true", help="measure MPI calls, and trace them for `predict`")
+    add("--comm", action="store_true", help="measure MPI and NCCL, and trace MPI for `predict`")
     add("--replay", action="store_true", help="run the program once per pass, for exact counts")
     add(
         "--counting",

@@ -11,6 +11,7 @@ from perfctr.analysis.communication.waiting import add_waiting
 from perfctr.analysis.ranks.naming import MISSING, missing_ranks, spell_ranks
 from perfctr.analysis.ranks.sharing import SHARED
 from perfctr.analysis.ranks.statistics import PEAK, by_name, statistics
+from perfctr.model.communication import joined_calls
 from perfctr.model.errors import UsageError
 from perfctr.model.result import Activity, GroupInfo, Region, Result, Spread, Statistics, load
 from perfctr.model.trace import Stream, added_up, hottest, longest_causes
@@ -44,6 +45,7 @@ def _together(members: list[Region], summary: Statistics, gpu: int | None) -> Re
         parent=members[0].parent,
         launches=sum(member.launches or 0 for member in members) or None,
         idle=longest_causes(cause for member in members for cause in member.idle),
+        nccl=joined_calls(call for member in members for call in member.nccl),
         shapes=added_up(row for member in members for row in member.shapes),
         copies=added_up(row for member in members for row in member.copies),
         operators=added_up(row for member in members for row in member.operators),

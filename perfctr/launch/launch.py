@@ -19,7 +19,7 @@ from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import find_nvml
 from perfctr.recording.folder import POWER, RunFolder
 from perfctr.recording.mailbox import hex_digits
-from perfctr.recording.selection import OLD_KOKKOS_VARIABLE, tool_variables
+from perfctr.recording.selection import NVTX_VARIABLE, OLD_KOKKOS_VARIABLE, tool_variables
 
 
 @dataclass
@@ -92,11 +92,12 @@ def _load_analysis(sampled: bool, more: tuple[str, ...]) -> None:
         import_module(module)
 
 
-def _preloading(inherited: dict[str, str]) -> dict[str, str]:
+def _for_communication(inherited: dict[str, str]) -> dict[str, str]:
     """AddressSanitizer would end a program in which another library comes before its own."""
     library = installed.plain_root() / installed.MPI_LIBRARY.relative_to(installed.ROOT)
     added = {"LD_PRELOAD": str(library), "ASAN_OPTIONS": "verify_asan_link_order=0"}
-    return {name: ":".join(filter(None, [inherited.get(name), added[name]])) for name in added}
+    lists = {name: ":".join(filter(None, [inherited.get(name), added[name]])) for name in added}
+    return lists | {NVTX_VARIABLE: inherited.get(NVTX_VARIABLE) or str(installed.LIBRARY)}
 
 
 def _with_site(inherited: dict[str, str]) -> dict[str, str]:
@@ -114,7 +115,7 @@ def recording_environment(
         "CUDA_INJECTION64_PATH": str(installed.LIBRARY),
         **{k: v for k, v in inherited.items() if v or k != "CUDA_INJECTION64_PATH"},
         **dict.fromkeys(variables, str(installed.LIBRARY)),
-        **(_preloading(inherited) if plan.request.comm and index == 0 else {}),
+        **(_for_communication(inherited) if plan.request.comm and index == 0 else {}),
         **(_with_site(inherited) if plan.request.selection.operators and index == 0 else {}),
         "PERFCTR_RUN": str(folder.step(index)),
         "PERFCTR_LIBRARY": str(installed.LIBRARY),

@@ -209,6 +209,7 @@ class Plan:
             "ranges": int(selection.nvtx),
             "captures_told": int(self.request.captures_told),
             "lines": int(step.lines),
+            "nccl": int(self.request.comm),
             "counting": int(bool(step.passes)),
             "patching": int(any(map(patches_kernels, step.counters))),
             "graph_passes": step.graph_passes,

@@ -1,5 +1,7 @@
 """What --comm adds to a result. docs/formats.md describes the stored form."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from perfctr.model.value import Integer, Number
@@ -55,3 +57,31 @@ class Straggler:
     rank: Integer
     seconds: Number  # that they waited for it, all together
     region: str | None = None
+
+
+@dataclass(frozen=True)
+class NcclCall:
+    """A region's calls of one function on one communicator. `bytes` are those of one rank's blocks.
+
+    `ranks` and `sent_bytes` are None where NCCL did not say enough.
+    """
+
+    function: str
+    communicator: str
+    ranks: Integer | None
+    calls: Integer
+    bytes: Integer
+    sent_bytes: Integer | None
+
+
+def joined_calls(calls: Iterable[NcclCall]) -> list[NcclCall]:
+    """One for each function and communicator, by falling bytes."""
+    alike = defaultdict(list)
+    for call in calls:
+        alike[call.function, call.communicator, call.ranks].append(call)
+    sums = []
+    for key, same in alike.items():
+        sent = [call.sent_bytes for call in same if call.sent_bytes is not None]
+        counts = sum(call.calls for call in same), sum(call.bytes for call in same)
+        sums.append(NcclCall(*key, *counts, sum(sent) if len(sent) == len(same) else None))
+    return sorted(sums, key=lambda call: -call.bytes)

@@ -44,3 +44,11 @@ def intersection(first: Times, second: Times) -> Times:
 
 def without(first: Times, second: Times) -> Times:
     return intersection(first, (np.append(-np.inf, second[1]), np.append(second[0], np.inf)))
+
+
+def covered_until(times: Times, moments: Array) -> Array:
+    """How much of a union lies before each moment."""
+    at = np.searchsorted(times[0], moments)
+    lengths, ends = np.append(0, np.cumsum(times[1] - times[0])), np.append(0, times[1])
+    covered: Array = lengths[at] - np.maximum(ends[at] - moments, 0)
+    return covered

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from perfctr.model.communication import Communication, Straggler
+from perfctr.model.communication import Communication, NcclCall, Straggler
 from perfctr.model.errors import UsageError, suggestion
 from perfctr.model.stored import decode, encode, plain
 from perfctr.model.trace import Copies, IdleCause, Line, Operator, Shape, Stream
@@ -73,6 +73,7 @@ class Region:
     launches: Integer | None = field(default=None, metadata=OPTIONAL)  # of kernels and copies
     scatter: dict[str, Number] = field(default_factory=dict, metadata=OPTIONAL)  # of the TIMES
     idle: list[IdleCause] = field(default_factory=list, metadata=OPTIONAL)  # the longest first
+    nccl: list[NcclCall] = field(default_factory=list, metadata=OPTIONAL)
     # A kernel's or a copy's:
     shapes: list[Shape] = field(default_factory=list, metadata=OPTIONAL)
     copies: list[Copies] = field(default_factory=list, metadata=OPTIONAL)

@@ -101,7 +101,7 @@ class JournalReader:
         wrong |= among(*r.WITH_TEXT) & (
             beyond(heading["length"], BLOCK) | beyond(heading["time"], LATEST)
         )
-        wrong |= (kinds > r.RECORD_PC) | ((kinds > r.RECORD_TRACED) & (self.format == 1))
+        wrong |= (kinds > r.RECORD_NCCL) | ((kinds > r.RECORD_TRACED) & (self.format == 1))
         return int(wrong.argmax()) if wrong.any() else len(records)
 
     def read(self, path: Path) -> Array:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 WHOLE_RUN = "total"
+NVTX_VARIABLE = "NVTX_INJECTION64_PATH"
 KOKKOS_VARIABLE, OLD_KOKKOS_VARIABLE = "KOKKOS_TOOLS_LIBS", "KOKKOS_PROFILE_LIBRARY"
 
 
@@ -26,9 +27,7 @@ class Selection:
 def tool_variables(selection: Selection) -> list[str]:
     """Those that must name the library."""
     kokkos = [KOKKOS_VARIABLE, OLD_KOKKOS_VARIABLE]
-    return ["NVTX_INJECTION64_PATH"] * (
-        selection.nvtx or selection.operators
-    ) + kokkos * selection.kokkos
+    return [NVTX_VARIABLE] * (selection.nvtx or selection.operators) + kokkos * selection.kokkos
 
 
 def spellings(patterns: list[str]) -> list[str]:

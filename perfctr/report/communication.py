@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from perfctr.model.communication import FunctionTotal, Straggler
+from perfctr.model.communication import FunctionTotal, NcclCall, Straggler, joined_calls
 from perfctr.model.result import Result
+from perfctr.report import tree
 from perfctr.report.grid import grid
 from perfctr.report.text import printable, rounded
 
-MOST_PAIRS, MOST_IN_A_MATRIX = 10, 8
+MOST_PAIRS, MOST_IN_A_MATRIX, MOST_NCCL_ROWS = 10, 8, 20
 
 
 def function_table(result: Result) -> list[list[str]]:
@@ -60,7 +61,33 @@ def about(late: Straggler) -> str:
     return f"The others wait for rank {late.rank}, {seconds} in the whole run.{where}"
 
 
+def nccl_table(calls: list[NcclCall]) -> list[list[str]]:
+    """With its heading."""
+    rows = [
+        [
+            printable(call.function),
+            printable(call.communicator[-8:]),
+            str(call.ranks or "n/a"),
+            str(call.calls),
+            "n/a" if call.sent_bytes is None else rounded(call.sent_bytes, "B"),
+        ]
+        for call in calls[:MOST_NCCL_ROWS]
+    ]
+    rest = [[f"{len(calls) - MOST_NCCL_ROWS} more", "", "", "", ""]] * (len(calls) > MOST_NCCL_ROWS)
+    return [["Function", "Communicator", "Ranks", "Calls", "Sent"], *rows, *rest]
+
+
+def _of_nccl(result: Result) -> str:
+    outermost = (node.region for node in tree.nodes(result) if not node.parent)
+    calls = joined_calls(call for region in outermost for call in region.nccl)
+    return f"NCCL's calls in the outermost regions\n{grid(*nccl_table(calls))}" if calls else ""
+
+
 def render(result: Result) -> str:
+    return "\n\n".join(filter(None, [_of_mpi(result), _of_nccl(result)]))
+
+
+def _of_mpi(result: Result) -> str:
     if not (functions := function_table(result)):
         return ""
     count, library = len(result.communication), printable(result.communication[0].library)

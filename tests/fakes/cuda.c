@@ -433,7 +433,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
         REQUIRE(captured->count < sizeof captured->kernels / sizeof *captured->kernels);
         captured->kernels[captured->count++] = current;
     } else {
-        if (strstr(current.symbol, "ncclDev") || strstr(current.symbol, "waiter"))
+        if ((strstr(current.symbol, "ncclDev") && !getenv("FAKE_PEERS_READY")) ||
+            strstr(current.symbol, "waiter"))
             CURRENT->holds++; /* until fake_release */
         execute(current, false);
     }

@@ -12,6 +12,7 @@
  *   FAKE_UNTRACED  the trace silently misses all work
  *   FAKE_LAUNCH_US  a launch takes the host that long while the trace is on
  *   FAKE_DROPPED  the PC sampler drops samples
+ *   FAKE_PEERS_READY  NCCL's kernels end by themselves
  *   FAKE_LOG    all work is logged, even if it draws no power and no sampler runs
  *   FAKE_LOSE   FIRST:COUNT  the sampler loses that many samples from that one with work on
  *   FAKE_LATE_US  the sampler's timestamps are that late

@@ -39,7 +39,9 @@ RENAMED = {
     f"cu{n}": f"cu{n}_v2"
     for n in ("CtxPushCurrent", "CtxPopCurrent", "DeviceGetUuid", "EventDestroy", "StreamDestroy")
 }
+LINES = [call for call in LIBRARY if re.search("PCSampling|Crc", call)]
 ONLY_WITH = {
+    **dict.fromkeys(LINES, "--lines"),
     "cuptiUnsubscribe": "another call's failure",
     "nvmlSystemGetDriverVersion": "-i",
     "nvmlDeviceGetFieldValues": "a card with no better sensor",
@@ -79,7 +81,6 @@ def check(run, started_anyway):
 def test_each_call_fails(fake, call):
     """The first run fills the cache of checks, so that faults get as far as the program."""
     options = ["-g", "FLOPS_DP,MEM,ENERGY,UTIL", "--pauses", "-m", "-o", fake.output]
-    options += ["--lines", "--replay"] * bool(re.search("PCSampling|Crc", call))
     options += ["--counting=windows"] * bool(re.search("Range|OfPasses|MetricProp|HostFunc", call))
     program, name = fake.script(PROGRAM), RENAMED.get(call, call)
     if call in LIBRARY:
@@ -212,3 +213,12 @@ def test_each_call_fails_while_kernels_are_listed(fake, call, first):
     if run.stdout:
         busy = run["work"].metrics.get("gpu_busy_time")
         assert not busy or busy.value is None or covers(busy, 0.03, slack=0.05, width=2)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("call", LINES)
+def test_each_call_of_the_pc_sampler_fails(fake, call):
+    run = fake.python("-g TIME --lines", PROGRAM, status=7, FAKE_FAIL=f"{call}:999")
+    assert reached(fake)
+    assert (run.stdout, run["work"].calls) == ("done\n", 6)
+    assert re.search("cannot sample source lines|no line information", run.stderr)

@@ -3,10 +3,18 @@
 import ctypes
 import os
 from ctypes import byref, c_double, c_void_p
+from functools import cache
 
 cuda = ctypes.CDLL(os.environ["PERFCTR_LIBCUDA"])
 STREAM = c_void_p(7)
-symbols = {}
+
+
+@cache
+def _address_of(symbol):
+    """The trace reads it after Python has ended."""
+    duplicate = ctypes.CDLL(None).strdup
+    duplicate.restype = c_void_p
+    return duplicate(symbol.encode())
 
 
 def check(code):
@@ -51,9 +59,7 @@ def launch(
     and `hgmma` and `hmma` are BF16 flops by those instructions. Streams 0 to 15 overlap.
     """
     if isinstance(kernel, str):
-        kernel = ctypes.addressof(
-            symbols.setdefault(kernel, ctypes.create_string_buffer(kernel.encode()))
-        )
+        kernel = _address_of(kernel)
     load = (c_double * 10)(seconds, dfma, tensor, read, written, watts, dadd, ffma, hgmma, hmma)
     arguments = (c_void_p * 1)(ctypes.addressof(load))
     if registers != 32:

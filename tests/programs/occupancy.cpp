@@ -23,7 +23,8 @@ int main() {
     cudaOccDeviceState state;
     cudaOccResult result;
     for (int threads, shared; scanf("%d %d %d", &threads, &kernel.numRegs, &shared) == 3;) {
-        if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &gpu, &kernel, &state, threads, shared))
+        if (cudaOccMaxActiveBlocksPerMultiprocessor(&result, &gpu, &kernel, &state, threads,
+                                                    shared))
             return 1;
         printf("%d\n", result.activeBlocksPerMultiprocessor);
     }

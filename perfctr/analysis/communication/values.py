@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from perfctr.analysis.communication import functions
+from perfctr.analysis.communication import functions, nccl_values
+from perfctr.analysis.communication.nccl_values import NcclWork
 from perfctr.analysis.communication.sums import MOST_CALLS, WORLD, expand
 from perfctr.analysis.communication.trace import make_trace
 from perfctr.analysis.facts import Identity
@@ -19,23 +20,27 @@ from perfctr.recording import records as r
 
 CALLS, TIME, WAIT, SENT = "comm_calls", "comm_time", "comm_wait_time", "comm_sent_bytes"
 LABELS = {
-    CALLS: ("MPI calls", ""),
-    TIME: ("Time in MPI", "s"),
+    CALLS: ("Calls that communicate", ""),
+    TIME: ("Time in communication", "s"),
     WAIT: ("Waiting for a late peer", "s"),
     SENT: ("Sent", "B"),
 }
 UNSEEN = (
-    "no MPI call was seen. --comm needs an MPI that is a shared library, "
-    "and LD_PRELOAD must reach the ranks"
+    "no MPI call was seen, and none of NCCL. --comm needs an MPI that is a shared library or an "
+    "NCCL that is built with NVTX, and perfctr's variables must reach the ranks"
 )
 UNRECOGNISED = "perfctr does not know this MPI, so its calls are only timed"
 NEEDS_ALL_RANKS = "it needs every rank's trace. Merge them with `perfctr report r.*.json`"
+IN_KERNELS = "NCCL waits for late peers inside its kernels, where that cannot be told from its work"
 UNCOUNTED = "one-sided calls, neighbourhood collectives and the like are timed, but not their bytes"
 
 
-def group() -> GroupInfo:
-    keys = list(LABELS)
-    return GroupInfo("COMM", "MPI calls", keys, totals=keys[:], headline=[TIME, WAIT])
+def group(with_nccl: bool) -> GroupInfo:
+    keys, of_nccl = list(LABELS), list(nccl_values.LABELS) * with_nccl
+    headline = [TIME, nccl_values.HIDDEN, nccl_values.BUS] if with_nccl else [TIME, WAIT]
+    return GroupInfo(
+        "COMM", "MPI and NCCL", keys + of_nccl, totals=keys + of_nccl[:1], headline=headline
+    )
 
 
 def _having(totals: Array, symbols: dict[int, str], test: Callable[[str], bool]) -> Array:
@@ -71,11 +76,15 @@ class RegionValues:
         return {CALLS: calls, TIME: seconds, WAIT: waited, SENT: sent}
 
 
-def joined(of_processes: Sequence[dict[str, Value]]) -> dict[str, Value]:
-    """A process that never started MPI, such as a helper, has nothing to add."""
-    found = list(filter(None, of_processes))
+def joined(of_processes: Sequence[dict[str, Value]], nccl: Sequence[NcclWork]) -> dict[str, Value]:
+    """A process that never started MPI or NCCL, such as a helper, has nothing to add."""
+    found, more = list(filter(None, of_processes)), nccl_values.values(nccl) if nccl else {}
+    if nccl:
+        calls, sent = nccl_values.calls_and_bytes(nccl)
+        waited = exact(0) if calls.value == 0 else unavailable(IN_KERNELS)
+        found.append({CALLS: calls, TIME: more[nccl_values.TIME], WAIT: waited, SENT: sent})
     values = {key: total([each[key] for each in found]) for key in LABELS} if found else {}
-    return {key: values.get(key, unavailable(UNSEEN)).named(*LABELS[key]) for key in LABELS}
+    return {key: values.get(key, unavailable(UNSEEN)).named(*LABELS[key]) for key in LABELS} | more
 
 
 def _function_totals(process: Process, recognised: bool) -> Iterator[FunctionTotal]:
@@ -116,9 +125,9 @@ def communication(process: Process, names: Mapping[Identity, str], clock: str) -
     )
 
 
-def warnings(processes: Sequence[Process]) -> Iterator[str]:
+def warnings(processes: Sequence[Process], with_nccl: bool) -> Iterator[str]:
     """`processes` are those with MPI calls."""
-    if not processes:
+    if not processes and not with_nccl:
         yield f"{UNSEEN}. Communication is unknown."
     for process in processes:
         if not (started := process.facts.note(r.NOTE_MPI)) or not started.code:

@@ -10,12 +10,12 @@ import numpy as np
 from perfctr.analysis.communication import clocks, functions
 from perfctr.analysis.communication.job import Job
 from perfctr.analysis.communication.trace import NEVER
-from perfctr.analysis.communication.values import LABELS, TIME, WAIT
+from perfctr.analysis.communication.values import IN_KERNELS, LABELS, TIME, WAIT
 from perfctr.model.communication import Communication, Straggler
 from perfctr.model.errors import UsageError
 from perfctr.model.intervals import Array
 from perfctr.model.result import Region
-from perfctr.model.value import Value, estimated, exact, unavailable
+from perfctr.model.value import Value, estimated, exact, leaving_out, unavailable
 from perfctr.recording import records as r
 
 NOTABLE = 0.01  # of all ranks' time: less waiting than this names no straggler
@@ -138,6 +138,7 @@ def add_waiting(ranks: Sequence[Communication], regions: Sequence[Region]) -> St
     for region in (region for region in pending if (region.rank or 0) < job.size):
         rank = region.rank or 0
         value = _value(sums[rank][region.name], region.number(TIME) or 0, job.traces[rank].cut)
+        value = leaving_out(value, IN_KERNELS) if region.nccl else value
         region.metrics = region.metrics | {WAIT: value.named(*LABELS[WAIT])}
     found = waits.straggler()
     return found and replace(found, region=_where(found.rank, regions))

@@ -12,7 +12,7 @@ from perfctr.analysis.regions.calls import Calls
 from perfctr.analysis.tables import appended, groups, no_rows, summed, table
 from perfctr.analysis.trace import causes
 from perfctr.analysis.trace.pending import Batch, long_waits
-from perfctr.model.intervals import Array, Times, ranges, union
+from perfctr.model.intervals import Array, Times, covered_until, ranges, union
 from perfctr.recording import records as r
 from perfctr.recording.records import has
 
@@ -54,14 +54,6 @@ def _holding(calls: Calls, sets: Array) -> tuple[Array, Array]:
     return order[ranges(low, high)], np.repeat(runs["region"], high - low)
 
 
-def _covered_until(busy: Times, moments: Array) -> Array:
-    """How much of those times lies before each."""
-    at = np.searchsorted(busy[0], moments)
-    lengths, ends = np.append(0, np.cumsum(busy[1] - busy[0])), np.append(0, busy[1])
-    seconds: Array = lengths[at] - np.maximum(ends[at] - moments, 0)
-    return seconds
-
-
 class _Spans:
     """A batch's. Entry 0 of each array stands for the span before it."""
 
@@ -78,7 +70,7 @@ class _Spans:
         self.ends = np.maximum.accumulate(self.ends)
         self.starts = np.append(self.ends[0], self.ends[:-1])
         self.busy = union(operations["start"], operations["end"])
-        self.covered = _covered_until(self.busy, self.ends) - _covered_until(self.busy, self.starts)
+        self.covered = covered_until(self.busy, self.ends) - covered_until(self.busy, self.starts)
         self.weights = cuts["one_in"] - 1.0
         self.groups = (self.weights > 0) * (1 + cuts["slice"] % GROUPS)
 
@@ -134,8 +126,8 @@ class SliceSums:
         queued, copies = ~starved & ~untraced, batch.operations
         pageable = (copies["end"] - copies["start"]) * has(copies, r.COPY_PAGEABLE)
         waits = union(*(long_waits(batch.calls)[edge] for edge in ("start", "end")))
-        blocked = np.diff(_covered_until(waits, cuts["time"]), prepend=0)
-        in_waits = _covered_until(waits, gaps[1]) - _covered_until(waits, gaps[0])
+        blocked = np.diff(covered_until(waits, cuts["time"]), prepend=0)
+        in_waits = covered_until(waits, gaps[1]) - covered_until(waits, gaps[0])
         nanoseconds = {
             "host": np.diff(cuts["time"], prepend=0) - blocked,
             "blocked": blocked,

@@ -8,7 +8,7 @@ from perfctr.analysis.ranks.statistics import PEAK
 from perfctr.insight.roofline.verdict import Verdict
 from perfctr.model.result import BUSY, TIMES, Region, Result, Statistics
 from perfctr.model.value import Value
-from perfctr.report import idle, launches, tree, verdicts
+from perfctr.report import communication, idle, launches, tree, verdicts
 from perfctr.report.names import told_apart
 from perfctr.report.roofline import Roofline
 from perfctr.report.text import printable
@@ -107,6 +107,7 @@ class Regions:
         tables = {
             "Why the GPU was idle": idle.table(region.idle),
             "Launch shapes": launches.shapes(region, MOST_SHAPES),
+            "NCCL's calls": communication.nccl_table(region.nccl),
             "Copies": launches.copies(region),
             **{f"By {own[0][0].lower()}": own for own in launches.operators(kernels)},
         }
