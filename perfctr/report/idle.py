@@ -10,7 +10,6 @@ from perfctr.report.grid import grid
 from perfctr.report.text import brief, printable, rounded, shortened
 
 NOTABLE = 0.1  # of the GPU's time: less idle time, or less in pageable copies, gets no section
-NEGLIGIBLE = 0.01  # of the idle time. A cause that names a driver call is shown even so
 NAME_WIDTH = 36
 PIN = "Pin the host's memory, and copy on a stream"
 ADVICE = {
@@ -47,11 +46,9 @@ def main_cause(region: Region, outside_its_parts: bool = False) -> str | None:
 
 def table(causes: list[IdleCause]) -> list[list[str]]:
     """Its first row is the heading."""
-    idle = sum(cause.seconds.value or 0 for cause in causes)
     rows = [
         [about(cause), shortened(cause.region or "", NAME_WIDTH), brief(cause.seconds)]
         for cause in causes
-        if cause.call or (cause.seconds.value or 0) > NEGLIGIBLE * idle
     ]
     return [["Idle during", "In region", "Time"], *rows]
 

@@ -11,19 +11,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from perfctr.analysis.facts import Facts
-from perfctr.analysis.kernels.symbols import call_name
 from perfctr.analysis.measured import MOST_UNKNOWN, NOTICEABLE
 from perfctr.analysis.statistics import student
-from perfctr.analysis.tables import groups, split_by
 from perfctr.analysis.time.gpu import GpuTimes
+from perfctr.analysis.trace.causes import RegionCauses
 from perfctr.analysis.trace.slices import GROUPS, MEASURES, TOTAL, SliceSums
 from perfctr.model.intervals import Array
-from perfctr.model.trace import CAUSES, IdleCause, longest_causes
+from perfctr.model.trace import IdleCause
 from perfctr.model.value import Value, estimated, exact, unavailable
 
 FEWEST_SLICES = 3  # whose scatter may stand for the time that was not traced
 DEAREST_LAUNCH = 6e-6  # what callbacks and the trace may add to a launch's host time in a slice
-MOST_SHARED_CAUSES = 64  # are told to the regions around their own too
 NO_SLICE = "too little of the region was traced. Add --kernels, or raise --overhead"
 NO_RECORDS = (
     "CUPTI's kernel trace had no record of the work. Turn off whatever else traces kernels in this "
@@ -61,7 +59,7 @@ class BusyTimes:
     def __init__(
         self, sums: SliceSums, times: GpuTimes, facts: Facts, counts_launches: bool
     ) -> None:
-        self._sums, self._members, self._facts = sums, times.members, facts
+        self._sums, self._members = sums, times.members
         members, of_times = times.members, times.per_set
         names = (TOTAL.names or ())[1:]
         seen = {name: members.per_set(sums.totals["set"], sums.totals[name]) for name in names}
@@ -98,7 +96,7 @@ class BusyTimes:
         self._busy_error = self._error.copy()
         if len(sums.overlaps):
             self._add_overlaps(total(work), total(seen["covered"]))
-        self._causes = self._causes_by_region(error)
+        self._causes = RegionCauses(sums.causes, *self._shares_of_causes(error), members, facts)
 
     def _idle_of_rest(
         self, drawn: dict[str, Array], gpu: Array, host: Array, blocked: Array
@@ -148,38 +146,17 @@ class BusyTimes:
         self._busy_error = self._error * np.maximum(_over(self._busy, self._busy - excess), 1)
         self._busy_error += error
 
-    def _causes_by_region(self, errors: Array) -> dict[int, list[IdleCause]]:
-        rows, members = self._sums.causes, self._members
-        sets, facts = rows["set"], self._facts
+    def _shares_of_causes(self, errors: Array) -> tuple[Array, Array]:
+        """Each row's part of its set's idle time, and the error of that."""
+        rows, sets = self._sums.causes, self._sums.causes["set"]
 
         def shares(column: Array) -> Array:
-            return _over(column, members.per_set(sets, column)[sets])
+            return _over(column, self._members.per_set(sets, column)[sets])
 
         of_rest = np.where(self._enough[sets], shares(rows["drawn"]), shares(rows["seen"]))
         seconds = shares(rows["seen"]) * self._idle_seen[sets] + of_rest * self._idle_rest[sets]
         split = 2 * np.sqrt(of_rest * (1 - of_rest).clip(0) / np.maximum(self._slices[sets], 1))
-        doubts = of_rest * errors[sets] + split * self._idle_rest[sets]
-        rows = rows.copy()
-        rows["region"] = facts.marked_around(rows["region"])
-        keys, firsts = groups(rows, "region", "cause", "call", "operator")
-        totals, own_rows = np.bincount(keys, seconds), split_by(keys)
-
-        found: dict[int, list[IdleCause]] = {}
-        for rank, key in enumerate(np.argsort(-totals).tolist()):
-            at = own_rows[key]
-            region, cause, call, operator = rows[["region", "cause", "call", "operator"]][
-                firsts[key]
-            ].item()
-            places = [(region, totals[key], doubts[at].sum())]
-            if rank < MOST_SHARED_CAUSES:
-                sums = [members.total(sets[at], column[at]) for column in (seconds, doubts)]
-                places = [(own, sums[0][own], sums[1][own]) for own in np.flatnonzero(sums[0])]
-            name = call_name(facts.symbols.get(call), facts.symbols.get(operator))
-            for own, amount, doubt in places:
-                value = estimated(amount, doubt) if doubt else exact(amount)
-                idle = IdleCause(CAUSES[cause], value.named("", "s"), facts.names.get(region), name)
-                found.setdefault(int(own), []).append(idle)
-        return found
+        return seconds, of_rest * errors[sets] + split * self._idle_rest[sets]
 
     def of(self, region: int, gpu_time: Value, failure: str | None) -> Busy:
         if gpu_time.value is None:
@@ -198,7 +175,7 @@ class BusyTimes:
         return Busy(
             value(self._busy[region], self._busy_error[region]),
             value(self._idle[region], self._error[region]),
-            longest_causes(self._causes.get(region, [])),
+            self._causes.of(region, self._idle[region]),
             value(pageable, self._pageable_rest[region]) if pageable else None,
             crossed if crossed > NOTICEABLE * gpu_time.value else 0,
         )

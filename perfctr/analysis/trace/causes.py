@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from perfctr.analysis.facts import Facts
+from perfctr.analysis.kernels.symbols import call_name
 from perfctr.analysis.regions.calls import NEVER
-from perfctr.analysis.tables import table
+from perfctr.analysis.regions.sets import Membership
+from perfctr.analysis.tables import groups, split_by, table
 from perfctr.analysis.trace.pending import Batch
 from perfctr.model.intervals import Array, Times, ranges
-from perfctr.model.trace import CAUSES
+from perfctr.model.trace import CAUSES, MOST_CAUSES, IdleCause
+from perfctr.model.value import estimated, exact
 from perfctr.recording import records as r
 from perfctr.recording.records import has
 
@@ -14,6 +18,8 @@ HOST, LAUNCH, SYNC, PAGEABLE, ALLOCATION = range(len(CAUSES))
 # Nanoseconds. A framework takes 5 to 50 us from one launch to the next, so a shorter stretch of
 # host code between two driver calls is part of launching.
 DISPATCH = 100_000
+MOST_SHARED = 64  # causes, which the regions around their own get too
+NEGLIGIBLE = 0.01  # of a region's idle time. A cause that names a driver call is kept even so
 # `call` and `operator` are symbols. For HOST they are of the call before, if that was a wait.
 BLAMED = [("cause", "u1"), ("call", "<u4"), ("operator", "<u4")]
 DOING = np.dtype([("start", "<i8"), ("end", "<i8"), *BLAMED])
@@ -54,3 +60,41 @@ def blame(batch: Batch, gaps: Times) -> Array:
     gap, own = np.repeat(np.arange(len(first)), last - first), doing[ranges(first, last)]
     lengths = np.minimum(own["end"], gaps[1][gap]) - np.maximum(own["start"], gaps[0][gap])
     return table(PART, own, gap=gap, length=lengths)
+
+
+class RegionCauses:
+    """Each region's longest causes. `rows` are by set, and have those `seconds` and `errors`."""
+
+    def __init__(
+        self, rows: Array, seconds: Array, errors: Array, members: Membership, facts: Facts
+    ) -> None:
+        rows = table(rows.dtype, rows, region=facts.marked_around(rows["region"]))
+        keys, firsts = groups(rows, "region", "cause", "call", "operator")
+        self._keys, self._facts = rows[firsts][["region", "cause", "call", "operator"]], facts
+        self._totals = np.array(
+            [np.bincount(keys, each, len(firsts)) for each in (seconds, errors)]
+        )
+        self._shared, rest = np.split(np.argsort(-self._totals[0]), [MOST_SHARED])
+        self._by_region = np.zeros((2, len(self._shared), members.size))
+        for place, key in enumerate(self._shared):
+            own = keys == key
+            for side, each in enumerate((seconds, errors)):
+                self._by_region[side, place] = members.total(rows["set"][own], each[own])
+        self._rest = {
+            region: rest[at] for region, at in split_by(self._keys["region"][rest]).items()
+        }
+
+    def of(self, region: int, idle: float) -> list[IdleCause]:
+        rest = self._rest.get(region, self._shared[:0])
+        keys = np.append(self._shared, rest)
+        seconds, errors = np.hstack([self._by_region[:, :, region], self._totals[:, rest]])
+        kept = np.flatnonzero(seconds > NEGLIGIBLE * idle * (self._keys["call"][keys] == 0))
+        found, symbols = [], self._facts.symbols
+        for at in kept[np.argsort(-seconds[kept])][:MOST_CAUSES]:
+            inner, cause, call, operator = self._keys[keys[at]].item()
+            value = estimated(seconds[at], errors[at]) if errors[at] else exact(seconds[at])
+            name = call_name(symbols.get(call), symbols.get(operator))
+            found.append(
+                IdleCause(CAUSES[cause], value.named("", "s"), self._facts.names.get(inner), name)
+            )
+        return found

@@ -19,6 +19,7 @@ from perfctr.recording.records import has
 # Random slices are summed in this many groups, whose scatter is as good a guide as their own.
 # Group 0 has the slices that were certain.
 GROUPS = 16
+LEAST_OVERLAP = 1000  # ns. Less is the rounding of the trace's clock
 DISTURBED = r.SPAN_PAUSE | r.SPAN_CAPTURE | r.SPAN_LOST | r.SPAN_WINDOW | r.SPAN_PATCHED
 MEASURES = (
     "host",  # the host's time, outside its long waits for the GPU
@@ -174,7 +175,7 @@ class SliceSums:
         operations, own = spans.operations[whole], spans.of_operations[whole]
         early = np.minimum(operations["end"], spans.starts[own]) - operations["start"]
         blockers = np.searchsorted(spans.ends, spans.starts[own])
-        early *= (early > 0) & spans.whole[blockers]
+        early *= (early > LEAST_OVERLAP) & spans.whole[blockers]
         if not early.any():
             return
         sets, group = spans.cuts["set"], spans.groups
