@@ -161,6 +161,9 @@ def main() -> None:
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
     parser.add_argument("--share", type=float, default=1, help="run only this share of the steps")
     parser.add_argument("--torch-profiler", action="store_true", help="trace the GPU in each loop")
+    parser.add_argument(
+        "--mark-loop", action="store_true", help="and print torch.profiler's kernels"
+    )
     options = parser.parse_args()
     torch.backends.cuda.enable_cudnn_sdp(False)
     for name in options.workloads:
@@ -168,13 +171,17 @@ def main() -> None:
         profiler = contextlib.nullcontext()
         if options.torch_profiler:
             profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-        with profiler:
+        with profiler, region("loop") if options.mark_loop else contextlib.nullcontext():
             began = time.perf_counter()
             for index in range(round(steps * options.share)):
                 step(index)
             torch.cuda.synchronize()
             seconds = time.perf_counter() - began
-        print(json.dumps({"name": name, "seconds": seconds}), flush=True)
+        said = {"name": name, "seconds": seconds}
+        if options.torch_profiler and options.mark_loop:
+            events = [each for each in profiler.key_averages() if each.self_device_time_total]
+            said["kernels"] = {e.key: [e.count, e.self_device_time_total / 1e6] for e in events}
+        print(json.dumps(said), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Times real programs bare, under perfctr and under a peer, and keeps the figures in figures.json.
 
-`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about two minutes.
+`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about four minutes.
 `table` writes the figures into docs/overhead.md.
 """
 
@@ -27,6 +27,9 @@ WORKLOADS = {
     "generate": ("Token generation", "3%"),
     "solver": ("A solver of 30 us kernels, a marker on each solve", "3%"),
 }
+# TIME's target is 1%. That of --kernels is the peer's slowdown, and 3% where the GPU is the limit.
+OTHER_WAYS = {"TIME": ["-g", "TIME"], "TIME --kernels": ["-g", "TIME", "--kernels"]}
+OTHER_WAYS |= {"ROOFLINE --kernels": ["-g", "ROOFLINE", "--kernels"]}
 SOLVES, ITERATIONS, ITERATIONS_UNDER_NCU = 20, 500, (2, 6)
 
 
@@ -68,6 +71,8 @@ def measure(target: Path) -> None:
         solver, costs = measure_solver(Path(name), ours)
         runs = {"bare": loops(*models), "perfctr": loops(*ours, *models)}
         runs["peer"] = loops(*models, "--torch-profiler")
+        for way, options in OTHER_WAYS.items():
+            runs[way] = loops(*PERFCTR, *options, "-m", "-o", output, *models)
         result = perfctr.load(output)
     times = {
         key: {"peer_name": "torch.profiler", **{way: run[key] for way, run in runs.items()}}
@@ -79,13 +84,17 @@ def measure(target: Path) -> None:
 
 def table() -> str:
     figures, rows = json.loads(FIGURES.read_text()), []
+    others = [way for way in OTHER_WAYS if way in figures["loops"]["train"]]
     for key, (what, target) in WORKLOADS.items():
         times = figures["loops"][key]
         ours, theirs = (times[way] / times["bare"] for way in ("perfctr", "peer"))
         peer = f"{theirs:,.0f}x" if theirs > 3 else f"{theirs - 1:+.1%}"
         peer += f" (`{times['peer_name']}`)"
         rows.append([what, f"{times['bare']:.2f} s", f"{ours - 1:+.1%}", target, peer])
-    headers = [f"Loop, on an {figures['gpu']}", "Bare", "perfctr", "Target", "Peer"]
+        rows[-1] += [
+            f"{times[way] / times['bare'] - 1:+.1%}" if way in times else "" for way in others
+        ]
+    headers = [f"Loop, on an {figures['gpu']}", "Bare", "perfctr", "Target", "Peer", *others]
     return tabulate(rows, headers, "github", disable_numparse=True)
 
 

@@ -1,0 +1,142 @@
+"""Kernels, busy time, occupancy, operators, lines and NCCL, against truths from elsewhere."""
+
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from support import ROOT, TESTS, compile_program
+
+from perfctr.insight.roofline.verdict import ROOFS
+from perfctr.model.value import exact
+
+pytestmark = pytest.mark.gpu
+MODELS = [sys.executable, ROOT / "benchmarks/models.py"]
+SOURCE = TESTS / "gpu/shapes.cu"
+
+
+@pytest.fixture(scope="module")
+def shapes(tmp_path_factory):
+    target = tmp_path_factory.mktemp("cuda") / "shapes"
+    return compile_program(SOURCE, target, "-arch=native", "-lineinfo", compiler="nvcc")
+
+
+def kernels_of(result):
+    return [region for region in result if region.kernel_of is not None]
+
+
+@pytest.mark.parametrize("workload", ["generate", "train", "graph"])
+def test_the_longest_kernels_and_the_busy_time_are_torch_profiler_s(card, within, right, workload):
+    pytest.importorskip("transformers")
+    command = [*MODELS, workload, "--mark-loop", "--share", "0.4"]
+    theirs = json.loads(subprocess.check_output([*command, "--torch-profiler"]))["kernels"]
+    result = card.measure("-g TIME --kernels", *command, timeout=600).result
+    calls, seconds = Counter(), Counter()
+    for kernel in kernels_of(result):
+        name = kernel.name.removeprefix(f"{kernel.kernel_of}/")
+        calls[name] += kernel.calls
+        seconds[name] += kernel["gpu_time"].value
+    for name, ours in [each for each in seconds.most_common() if each[0][0] != "["][:10]:
+        same = (v for k, v in theirs.items() if name in k.replace("(anonymous namespace)::", ""))
+        count, truth = map(sum, zip(*same, strict=True))
+        assert calls[name] == count
+        within(name[:60], exact(ours), truth, max(0.05, 0.3e-6 * count / truth))
+    busy = sum(time for _, time in theirs.values())
+    within("busy", result["loop"]["gpu_busy_time"], busy, 0.05)
+    sliced = card.measure("-g TIME", *command, timeout=600)["loop"]["gpu_busy_time"]
+    right("busy, from slices", sliced, busy, tolerance=0.25, width=0.6, slack=0.05)
+
+
+def test_overlapping_streams(card, shapes, within):
+    result = card.measure("-g ROOFLINE --kernels", shapes, "streams").result
+    sliced = card.measure("-g ROOFLINE", shapes, "streams").result
+    for name in ("in", "compute", "out"):
+        own = sum(kernel["gpu_time"].value for kernel in result.kernels(name))
+        within(f"{name}, traced", result[name]["gpu_busy_time"], own, 0.05)
+        within(f"{name}, from slices", sliced[name]["gpu_busy_time"], own, 0.05)
+        assert sliced[name]["gpu_time"].quality == "estimated"
+        assert all((sliced[name].number(key) or 0) <= 100 for key in ROOFS)
+    assert [own.direction for own in result.kernels("in")[0].copies] == ["host to GPU"]
+
+
+def test_what_limits_occupancy(card, shapes):
+    kernels = card.measure("-g TIME --kernels", shapes, "occupancy").result.kernels("step")
+    assert {kernel.name: kernel.shapes[0].occupancy.limit for kernel in kernels} == {
+        "step/many_registers": "registers",
+        "step/much_shared": "shared memory",
+        "step/polynomial": "grid",
+    }
+
+
+def test_the_planted_costs_of_a_training_loop_are_named(card, within):
+    pytest.importorskip("torchvision")
+    loop = card.measure("-g TIME --ops", *MODELS, "resnet", "--mark-loop", timeout=600)["loop"]
+    assert loop.idle[0].cause == "host"
+    within("loading", loop.idle[0].seconds, 60 * 0.015, 0.15)
+    assert "aten::_local_scalar_dense" in loop.idle[0].call  # which is .item()
+    assert loop["pageable_copy_time"].value > 60 * 77e6 / 50e9
+
+
+def test_nearly_all_kernel_time_lies_under_an_operator(card):
+    pytest.importorskip("transformers")
+    result = card.measure("-g TIME --ops", *MODELS, "train", "--share", 0.2, timeout=600).result
+    kernels = kernels_of(result)
+    named = [own for kernel in kernels for own in kernel.operators if own.name]
+    assert sum(own.seconds for own in named) > 0.95 * sum(k["gpu_time"].value for k in kernels)
+    assert {own.backward for own in named if ".mlp" in (own.module or "")} == {False, True}
+
+
+def slow_line(text):
+    return next(n for n, line in enumerate(text.splitlines(), 1) if "the slow line" in line)
+
+
+def test_a_slow_line_of_cuda_comes_first(card, shapes, within):
+    run = card.measure("-g TIME --lines", shapes, "lines")
+    first = run.result.lines[0]
+    assert (first.file, first.line) == (str(SOURCE), slow_line(SOURCE.read_text()))
+    bare = float(subprocess.check_output([shapes, "lines"]))
+    within("the loop's time", exact(float(run.stdout)), bare, 0.05)
+
+
+def test_a_slow_line_of_triton_comes_first(card):
+    pytest.importorskip("triton")
+    script = card.script("""
+        import torch, triton, triton.language as tl
+        @triton.jit
+        def work(x, rounds):
+            at = x + tl.program_id(0) * 1024 + tl.arange(0, 1024)
+            value = tl.load(at)
+            for _ in range(rounds):
+                value = value * value * 0.5 + 0.25  # the slow line
+            tl.store(at, value)
+        x = torch.zeros(2**24, device="cuda", dtype=torch.float64)
+        with region("loop"):
+            for _ in range(200):
+                work[(2**14,)](x, 1000)
+            torch.cuda.synchronize()
+    """)
+    first = card.measure("-g TIME --lines", *script).result.lines[0]
+    assert (first.kernel, first.line) == ("work", slow_line(script[1].read_text()))
+
+
+def test_distributed_data_parallel_sends_its_gradients(card):
+    pytest.importorskip("torch")
+    script = card.script("""
+        import torch, torch.distributed as dist
+        # NCCL refuses two ranks on one GPU unless it takes them for two hosts.
+        os.environ |= {"NCCL_HOSTID": f"host{os.environ['RANK']}", "NCCL_SOCKET_IFNAME": "lo"}
+        os.environ |= {f"NCCL_{transport}_DISABLE": "1" for transport in ("P2P", "SHM", "IB")}
+        dist.init_process_group("nccl", device_id=torch.device("cuda", 0))
+        layers = (torch.nn.Linear(1024, 1024, bias=False) for _ in range(4))
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Sequential(*layers).cuda())
+        for step in range(20):
+            loss = model(torch.ones(64, 1024, device="cuda")).sum()
+            with region("backward"):
+                loss.backward()
+        dist.destroy_process_group()
+    """)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
+    result = card.measure("-g TIME --comm", *torchrun, script[1]).result
+    assert [rank["comm_sent_bytes"].value for rank in result.per_rank] == [20 * 4 * 4 * 2**20] * 2
+    assert all(rank["nccl_bus_bandwidth"].value > 0 for rank in result.per_rank)
