@@ -131,10 +131,6 @@ struct logged {
     bool kernel, patched;
 };
 
-#define EACH_LOGGED(work, device)                                                                  \
-    for (FILE *file = shared_file("load", device, "r"); file; fclose(file), file = NULL)           \
-        for (struct logged work; fread(&work, sizeof work, 1, file);)
-
 static inline double overlap(const struct logged *work, double from, double to) {
     const double seconds =
         (to < work->end ? to : work->end) - (from > work->start ? from : work->start);
