@@ -47,10 +47,10 @@ def main_cause(region: Region, outside_its_parts: bool = False) -> str | None:
 def table(causes: list[IdleCause]) -> list[list[str]]:
     """Its first row is the heading."""
     rows = [
-        [about(cause), shortened(cause.region or "", NAME_WIDTH), brief(cause.seconds)]
+        [about(cause), brief(cause.seconds), shortened(cause.region or "", NAME_WIDTH)]
         for cause in causes
     ]
-    return [["Idle during", "In region", "Time"], *rows]
+    return [["Idle during", "Time", "In region"], *rows]
 
 
 def outermost(result: Result) -> list[Region]:
@@ -82,4 +82,4 @@ def render(result: Result) -> str:
     if not (lines := [textwrap.fill(line, 100) for line in headline(regions)]):
         return ""
     rows = table(causes_of(regions))
-    return "\n".join(lines + [grid(*rows, alignment=["left", "left", "right"])] * (len(rows) > 1))
+    return "\n".join(lines + [grid(*rows, alignment=["left", "right", "left"])] * (len(rows) > 1))

@@ -24,11 +24,11 @@ def _shape_cells(shape: Shape) -> list[str]:
     return [
         _sizes(shape.grid) or "others",
         _sizes(shape.block),
-        str(shape.calls),
-        rounded(shape.seconds / max(shape.calls, 1), "s"),
+        *((f"{fill.theoretical:.0f}%", fill.limit or "") if fill else ("", "")),
         "" if shape.registers is None else str(shape.registers),
         "" if shape.shared_bytes is None else rounded(shape.shared_bytes, "B"),
-        *((f"{fill.theoretical:.0f}%", fill.limit or "") if fill else ("", "")),
+        str(shape.calls),
+        rounded(shape.seconds / max(shape.calls, 1), "s"),
     ]
 
 
@@ -38,7 +38,7 @@ def shapes(kernel: Region, most: int = FEW_SHAPES) -> Table:
     shown = known if len(kernel.shapes) <= most else known[: most - 1]
     if rest := [shape for shape in kernel.shapes if shape not in shown]:
         shown = [*shown, Shape(sum(s.calls for s in rest), sum(s.seconds for s in rest))]
-    heading = ["Grid", "Block", "Calls", "Each", "Registers", "Shared", "Occupancy", "Limited by"]
+    heading = ["Grid", "Block", "Occupancy", "Limited by", "Registers", "Shared", "Calls", "Each"]
     return [heading, *map(_shape_cells, shown)]
 
 
@@ -79,7 +79,8 @@ def _totals(kernels: Sequence[Region], title: str, name: Callable[[Operator], st
             sums[key][1 + own.backward] += own.seconds
     if not sums:
         return []
-    busy = sum(kernel.number("gpu_time") or 0 for kernel in kernels)
+    busy = sum(own.seconds for k in kernels for own in k.shapes)
+    busy += sum(own.seconds for k in kernels for own in k.copies)
     names = sorted(sums, key=lambda key: -sum(sums[key][1:]))
     parts = [
         (label, sums[key])

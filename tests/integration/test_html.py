@@ -13,6 +13,7 @@ from support import TESTS
 import perfctr
 from perfctr.analysis.build import build_result
 from perfctr.model.result import Result
+from perfctr.model.trace import Line, Operator
 from perfctr.recording.folder import RunFolder
 from perfctr.report import files
 
@@ -420,3 +421,39 @@ def test_the_notebook_view_works_inside_its_frame(show):
     assert frame.locator("#details h2").inner_text() == "triad"
     frame.locator("#details >> text=Close").click()
     assert not frame.locator("#details h2").count()
+
+
+TRACED = """
+    gpu.use()
+    for _ in range(10):
+        with region("step"):
+            with region("load <b>"): time.sleep(0.02)
+            gpu.transfer(10**7, pageable=True)
+            gpu.launch(2e-3, read=1e6, kernel="fat", grid=1024, block=256, registers=168)
+            gpu.sync()
+"""
+
+
+def rows_of(page, selector):
+    return [row.split("\t") for row in page.locator(f"{selector} tbody tr").all_inner_texts()]
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_idle_time_kernels_operators_and_lines(fake, show, width):
+    result = fake.python("-g ROOFLINE --kernels", TRACED).result
+    result["step/fat"].operators = [Operator("aten::mm", "Net.0", True, 10, 0.02)]
+    result.lines = [Line("fat", "/src/<i>.cu", 12, 0.8, {"wait": 1}, 80)]
+    page = show(result, width=width)
+    assert page.text_content("#verdicts li").startswith("load <b>, nearly all")
+    cause, _, region = rows_of(page, "#idle")[0]
+    assert (cause, region) == ("host code after cuCtxSynchronize", "load <b>")
+    assert rows_of(page, "#operators")[0][:4] == ["aten::mm", "10", "", "20 ms"]
+    assert rows_of(page, "#lines") == [["<i>.cu:12", "fat", "80.0%", "wait 100%"]]
+    choose(page, "step")
+    assert rows_of(page, "#details .traced")[0][2] == "load <b>"
+    page.locator("#details").get_by_role("link", name="fat").click()
+    assert (chosen(page), rows_of(page, "#details .traced")[0][:4]) == (
+        "step/fat",
+        ["1024", "256", "12%", "registers"],
+    )
+    assert page.evaluate("document.documentElement.scrollWidth") <= width

@@ -26,7 +26,6 @@ BOUND_FROM = 0.4  # code of adds alone, or of two phases, reaches only half of a
 SURELY_BOUND = 0.8  # whatever the roofs that were not measured
 SHORT_LAUNCH = 10e-6
 MOSTLY = 0.5  # of a region's GPU time
-TOO_WIDE = 0.4  # an interval that can span all from no bound to surely bound
 NOT_MEASURED = unavailable("this result lacks some of the shares")
 
 
@@ -141,7 +140,7 @@ def judge(region: Region, ranks: Sequence[Region] = ()) -> Verdict | None:
         return verdict
     shares = {key: min(_at(value, 0), 1) for key, value in values.items()}
     nearest, reached = values[_nearest(shares)], (verdict.share or 0) >= BOUND_FROM
-    if verdict.rival and (nearest.error or 0) > TOO_WIDE:
+    if _at(nearest, -1) < BOUND_FROM and _at(nearest, 1) > SURELY_BOUND:
         return Verdict(region, reason=nearest.reason or "the intervals of its shares are too wide")
     if not reached and missing not in (None, NOT_MEASURED.reason):
         return Verdict(region, reason=missing)

@@ -43,7 +43,7 @@ function groupTables(row) {
 // The first cell of each row names it.
 function traceTables(row) {
   const line = (cells, isHeading) =>
-    element("tr", {}, cells.map((at, place) => element(isHeading || !place ? "th" : "td", { className: place ? "" : "text" }, data.texts[at])));
+    element("tr", {}, cells.map((at, place) => element(isHeading || !place ? "th" : "td", { className: place ? "" : "text" }, wrapping(data.texts[at]))));
   return (row.tables ?? []).flatMap(([title, [heading, ...rows]]) => {
     const table = element("table", {}, element("thead", {}, line(heading, true)), element("tbody", {}, rows.map((cells) => line(cells))));
     return [element("h3", {}, title), element("div", { className: "scroll traced", tabIndex: 0, role: "group", ariaLabel: title }, table)];
