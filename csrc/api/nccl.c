@@ -65,16 +65,14 @@ static int64_t value(const struct layout *layout, const nvtxPayloadData_t *data,
 }
 
 /* The ranks in the payload of a split are its parent's. */
-static void journal_payload(const char *function, const nvtxPayloadData_t *data) {
+static void journal_payload(const char *function, const nvtxPayloadData_t *data, uint8_t flags) {
     const struct layout *const layout = table_find(&layouts, mix(data->schemaId, 0));
     if (!layout || !data->payload || layout->sizes[PARENT])
         return;
     const bool describes = layout->sizes[RANKS];
     if (describes || (function && layout->sizes[BYTES]))
         journal_write(&(struct nccl_record){.kind = RECORD_NCCL,
-                                            .flags = describes          ? NCCL_COMMUNICATOR
-                                                     : gpus_capturing() ? NCCL_CAPTURED
-                                                                        : 0,
+                                            .flags = describes ? NCCL_COMMUNICATOR : flags,
                                             .function = describes ? 0 : symbols_number(function),
                                             .communicator = value(layout, data, COMMUNICATOR),
                                             .bytes = value(layout, data, describes ? RANKS : BYTES),
@@ -84,8 +82,9 @@ static void journal_payload(const char *function, const nvtxPayloadData_t *data)
 void nccl_record(const char *function, const nvtxPayloadData_t *payloads, size_t count) {
     if (!session_enter())
         return;
-    gpus_trace_everything();
+    const bool traced = gpus_trace_everything();
+    const uint8_t flags = gpus_capturing() ? NCCL_CAPTURED : traced ? 0 : NCCL_UNTRACED;
     for (size_t i = 0; payloads && i < count; i++)
-        journal_payload(function, &payloads[i]);
+        journal_payload(function, &payloads[i], flags);
     session_leave();
 }

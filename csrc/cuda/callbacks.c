@@ -13,8 +13,8 @@ static uint8_t roles[MAX_CALLBACKS];
 static CUpti_SubscriberHandle subscriber;
 static bool watching, taken;
 
-static atomic_int launches_under_way;
-static _Thread_local bool launching;
+static atomic_int launches_under_way, copies_under_way;
+static _Thread_local bool launching, copying;
 
 /* A CUPTI newer than the driver names calls that it then refuses, as the driver lacks them. */
 static CUptiResult enable_roles(bool enable, enum role first, enum role last) {
@@ -110,7 +110,18 @@ void callbacks_launch_begins(void) {
 void callbacks_launch_ended(void) {
     if (launching)
         launches_under_way--;
-    launching = false;
+    if (copying)
+        copies_under_way--;
+    launching = copying = false;
+}
+
+void callbacks_copy_begins(void) {
+    copying = true;
+    copies_under_way++;
+}
+
+bool callbacks_copying(void) {
+    return copies_under_way > 0;
 }
 
 bool callbacks_launching(void) {
@@ -127,5 +138,5 @@ void callbacks_unsubscribe(void) {
         cupti.Unsubscribe(subscriber);
     subscriber = NULL;
     taken = false;
-    launches_under_way = 0;
+    launches_under_way = copies_under_way = 0;
 }

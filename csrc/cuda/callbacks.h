@@ -21,8 +21,12 @@ void callbacks_launch_begins(void);
 /* Not under the lock, whose holder may be waiting for it. */
 void callbacks_launch_ended(void);
 
-/* Whether any thread is between those two. */
+/* The same for a copy. It may last long, so nothing waits for it. */
+void callbacks_copy_begins(void);
+
+/* Whether any thread is in such a launch, or such a copy. */
 bool callbacks_launching(void);
+bool callbacks_copying(void);
 
 /* Waits, a second or two at most, for other threads' launches to be queued. Each then falls on the
  * side of a window's edge where it was recorded. */

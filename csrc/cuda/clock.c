@@ -243,6 +243,7 @@ bool clock_share_tick(struct clock *clock, struct span_record span) {
     if (clock->failed || now_ns() - clock->ticked_at > SHORTEST_LAUNCH)
         return false;
     span.end = clock->ticked_at;
+    span.flags |= SPAN_SHARED;
     if (span.kind)
         journal_write(&span);
     return true;

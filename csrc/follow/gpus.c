@@ -95,11 +95,14 @@ static int64_t keep_up(void) {
     return due;
 }
 
-void gpus_trace_everything(void) {
-    const bool first = !state.tracing_all;
+bool gpus_trace_everything(void) {
+    bool all = true;
     state.tracing_all = true;
-    if (first)
-        keep_up();
+    keep_up();
+    EACH_GPU(gpu) {
+        all &= !attached(gpu) || gpu->launches.track.in_slice;
+    }
+    return all;
 }
 
 static void attach(struct gpu *gpu) {
@@ -357,6 +360,8 @@ void gpus_leave(CUcontext context) {
     if (gpu && attached(gpu) && !state.captures)
         launches_leave(&gpu->launches);
     implicit_end_launch();
+    if (gpu && attached(gpu) && !state.captures && plan.slicing) /* this call may have put it off */
+        launches_advance(&gpu->launches, regions.open, state.tracing_all);
 }
 
 void gpus_before_graph(void) {

@@ -25,8 +25,8 @@ const struct track *gpus_track(CUcontext context);
 /* The program is about to build or upload a graph. */
 void gpus_before_graph(void);
 
-/* From now on, one time slice follows another. */
-void gpus_trace_everything(void);
+/* From now on, one time slice follows another. False if a GPU is not in one yet. */
+bool gpus_trace_everything(void);
 
 /* Stops watching launches if nothing needs them any more. */
 void gpus_review_watching(void);

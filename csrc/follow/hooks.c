@@ -124,19 +124,30 @@ static void begin_call(const CUpti_CallbackData *call, enum driver_role role,
                            call->correlationId);
 }
 
+static enum driver_role role_in_slice(enum role role, const CUpti_CallbackData *call) {
+    if (role < LINEAR_COPY)
+        return role == GRAPH ? DRIVER_GRAPH : DRIVER_KERNEL;
+    if (role == LINEAR_COPY)
+        return ((const cuMemcpy_params *)call->functionParams)->ByteCount ? DRIVER_COPY
+                                                                          : DRIVER_OTHER;
+    const bool traced =
+        strstr(call->functionName, "cuMemcpy") || strstr(call->functionName, "cuMemset");
+    return traced ? DRIVER_COPY : DRIVER_OTHER;
+}
+
 static void on_work(enum role role, const CUpti_CallbackData *call) {
     CUstream stream = UNKNOWN_STREAM;
     struct work work = describe(role, call, &stream);
-    const bool copy = role >= LINEAR_COPY;
     if (captured(call, stream)) {
         graph_flags |= work.flags & LAUNCH_PEER;
     } else {
         gpus_enter(call->context, &work);
-        begin_call(call, copy ? DRIVER_COPY : role == GRAPH ? DRIVER_GRAPH : DRIVER_KERNEL, &work);
+        begin_call(call, role_in_slice(role, call), &work);
     }
-    if (plan.counting || plan.sampling || (plan.slicing && copy) ||
-        (work.flags && implicit_in_launch()))
+    if (plan.counting || plan.sampling || (work.flags && implicit_in_launch()))
         callbacks_launch_begins();
+    else if (plan.slicing && role >= LINEAR_COPY)
+        callbacks_copy_begins();
 }
 
 static void on_call(enum role role, const CUpti_CallbackData *call) {

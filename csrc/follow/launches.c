@@ -185,11 +185,14 @@ void launches_leave(struct launches *l) {
     window_host_returns(&l->window);
 }
 
-/* A cut must not split the span of a chosen launch, or pass a launch on its way to the queue. */
+/* A cut must not split the span of a chosen launch, or pass a launch on its way to the queue. A
+ * random slice has all of a copy or none. */
 int64_t launches_advance(struct launches *l, bool in_region, bool always) {
-    if (l->window.open || l->track.flags & SPAN_TIMED || callbacks_launching())
-        return now_ns() + SLICE_LENGTH / 8;
+    in_region |= always;
     always |= implicit_wants_launches();
+    if (l->window.open || l->track.flags & SPAN_TIMED || callbacks_launching() ||
+        (callbacks_copying() && !always))
+        return now_ns() + SLICE_LENGTH / 8;
     const int64_t due = slices_advance(&l->slices, &l->track, in_region && trace_usable(), always);
     if (l->track.in_slice)
         callbacks_watch_work(true);

@@ -95,6 +95,7 @@ enum span_flag {
     SPAN_SOLE = 1024,    /* its regions have had only one kernel so far */
     SPAN_STARVED = 2048, /* the GPU had run out of work at its end */
     SPAN_SLICE = 4096,   /* it lies in a time slice, where everything is traced */
+    SPAN_SHARED = 8192,  /* it is empty, as its marker shares the event before */
 };
 
 enum launch_flag {
@@ -135,7 +136,8 @@ enum part_role {
 enum driver_role {
     DRIVER_KERNEL = 1,
     DRIVER_GRAPH,
-    DRIVER_COPY, /* or a fill, a prefetch or a wait on the GPU */
+    DRIVER_COPY,  /* or a fill */
+    DRIVER_OTHER, /* work that the trace has no record of, such as a prefetch */
     DRIVER_WAIT,
     DRIVER_ALLOCATION,
 };
@@ -144,6 +146,7 @@ enum driver_flag {
     DRIVER_UNTRACED = 1,   /* the trace was off, as for a window */
     DRIVER_LISTED = 2,     /* its work is to be listed by kernel */
     DRIVER_OWN_REGION = 4, /* it has markers of its own around it */
+    DRIVER_OUTSIDE = 8,    /* it began outside a slice, so only the host's time in it matters */
 };
 
 enum copy_flag {
@@ -321,7 +324,8 @@ struct cut_record {
     int64_t reached; /* and the GPU reached it */
 };
 
-/* A wait for the GPU that lasts this many nanoseconds gets a record outside slices too. */
+/* A wait or a copy that holds the host for this many nanoseconds gets a record outside slices too.
+ */
 enum waiting {
     LONG_WAIT = 100000,
 };
@@ -389,6 +393,7 @@ struct pc_record {
 enum nccl_flag {
     NCCL_CAPTURED = 1,     /* it only went into a graph */
     NCCL_COMMUNICATOR = 2, /* `bytes` is that one's number of ranks, and `peer` this one's rank */
+    NCCL_UNTRACED = 4,     /* it came outside a slice */
 };
 
 /* A call of NCCL, from the payload of its NVTX range. What that lacks is -1. */

@@ -37,9 +37,11 @@ bool driver_call_is_open(uint32_t correlation) {
 void driver_call_ends(const struct track *track, bool succeeded) {
     struct driver_call_record *const record = &call.record;
     record->end = now_ns();
-    const bool long_wait = record->role == DRIVER_WAIT && record->end - record->start >= LONG_WAIT;
+    const bool blocks = record->role == DRIVER_WAIT || record->role == DRIVER_COPY;
+    const bool long_wait = blocks && record->end - record->start >= LONG_WAIT;
     if (succeeded &&
         (call.in_slice || long_wait || (track->in_slice && record->role >= DRIVER_WAIT))) {
+        record->flags = call.in_slice ? record->flags : DRIVER_OUTSIDE;
         record->symbol = call.in_slice ? record->symbol : symbols_number(call.name);
         if (plan.operators)
             operators_journal(record->correlation);

@@ -117,7 +117,8 @@ class GpuWork:
         launches = self._numbered(_placed(LAUNCH, those(r.RECORD_LAUNCH, r.LAUNCH), calls))
         self.spans, self.recorded = appended(self.spans, spans), appended(self.recorded, launches)
         self.placing.add_spans(spans)
-        self.slices.add_spans(spans)
+        if wanted.sliced:
+            self.slices.add_spans(spans)
         if len(delays := those(r.RECORD_DELAY, r.DELAY)):
             self.times.add_delays(delays, calls)
         if not self.sampled:

@@ -11,17 +11,16 @@ from perfctr.analysis.communication.nccl_values import NcclRegions, NcclWork
 from perfctr.analysis.communication.values import RegionValues
 from perfctr.analysis.facts import Identity, Note
 from perfctr.analysis.gpu import GpuWork
-from perfctr.analysis.measured import NO_CALLBACKS, PART_OF_A_GPU, Counted, Counts, Times
+from perfctr.analysis.measured import NO_CALLBACKS, PART_OF_A_GPU, Counts, Times
 from perfctr.analysis.process import Process
 from perfctr.analysis.regions.activity import History, Stretches
 from perfctr.analysis.regions.sets import Membership
 from perfctr.analysis.tables import split_by
 from perfctr.analysis.time.gpu import GpuTimes
 from perfctr.analysis.trace import kernels
-from perfctr.analysis.trace.busy import NO_RECORDS, Busy, BusyTimes
-from perfctr.analysis.trace.listing import Listing
+from perfctr.analysis.trace.busy import Busy, BusyTimes
 from perfctr.groups.counters import adds_up, is_peak
-from perfctr.model.value import Value, combine, estimated, exact, leaving_out, total, unavailable
+from perfctr.model.value import Value, combine, estimated, exact, leaving_out, unavailable
 from perfctr.recording import records as r
 from perfctr.recording.ranks import find_rank
 
@@ -30,7 +29,6 @@ NEVER_STOPPED = "the region was started and never stopped"
 NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"
 CUT_SHORT = "the process ended abruptly, so what followed its last timed launch is left out"
 JOURNAL_ENDED = "the journal ends before the process did. Let it exit normally, with room in TMPDIR"
-IN_A_GRAPH = "a graph's kernels have no launch calls of their own"
 OVERLAPPED = (
     "work on other streams ran across this region's markers, so its GPU time and its share of the "
     "card's counts are uncertain. Its rates use its own busy and idle time; --kernels tells the "
@@ -111,7 +109,7 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
         # A process that used several GPUs must count its own calls and work once.
         reading.comm = comm.of(region) if reading is firsts[region] else comm.none()
         if nccl:
-            reading.nccl = nccl.of(region, reading.gpu, reading is firsts[region])
+            reading.nccl = nccl.of(region) if reading is firsts[region] else NcclWork()
         reading.work = {
             u: float(own[region]) / gpus[region] for u, own in work.items() if own[region]
         }
@@ -122,59 +120,7 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
         for key, own in (("wall_time", scatters[None]), ("gpu_time", scatters[where])):
             if getattr(reading, key).value and own.get(region):
                 reading.scatter[key] = own[region]
-    readings = [reading for _, reading in found]
-    for listing in process.listings.values():
-        _add_listed(readings, process, listing, task)
-    return readings
-
-
-def _add_listed(readings: list[Reading], process: Process, listing: Listing, task: Task) -> None:
-    """A kernel's launches in windows have markers around them, and so it has a reading already."""
-    facts, work = process.facts, process.gpus[listing.work.index]
-    marked = {own.identity: own for own in readings if own.gpu is work}
-    counts = task.listed(process, listing.beside(work), kernels.as_regions(listing))
-    failure = task.sampler_failure(work)
-    details, history = kernels.details(listing, facts), listing.work.history
-    stretches, scatters = history.by_region(), history.scatters()
-    reset, rank = facts.reset_regions(), find_rank(facts.variables)
-    for sums in listing.sums:
-        kernel = int(sums["kernel"])
-        region, unmarked = int(listing.region(kernel)), int(sums["launches"] - sums["marked"])
-        if facts.kernels[region][1] in reset:
-            continue
-        if not (reading := marked.get(identity := facts.identity(region))):
-            began = int(stretches[kernel].starts[0]) if kernel in stretches else work.began
-            reading = Reading(identity, work, 0, 0, began, exact(0), unavailable(NO_RECORDS))
-            reading.counters = dict.fromkeys(task.counters, reading.gpu_time)
-            reading.rank = rank.number if rank else None
-            readings.append(reading)
-        if unmarked:
-            missing = dict.fromkeys(task.counters, unavailable(failure or NO_RECORDS))
-            more = counts.counted(kernel, failure or NO_RECORDS) if counts else Counted(missing)
-            _add_counts(reading, more)
-        reading.calls += unmarked
-        reading.launches += unmarked
-        reading.gpu_time = kernels.gpu_time(sums, reading.calls) or reading.gpu_time
-        if unmarked:
-            host = exact(sums["host"] * unmarked / sums["launches"])
-            wall = unavailable(IN_A_GRAPH) if sums["in_graph"] else host
-            reading.wall_time = total([reading.wall_time, wall])
-        reading.details, reading.on_host = details[kernel], False
-        reading.stretches = stretches.get(kernel, reading.stretches)
-        reading.scatter = {"gpu_time": scatters[kernel]} if scatters.get(kernel) else {}
-
-
-def _add_counts(reading: Reading, more: Counted) -> None:
-    """Levels, such as clocks and peaks, are taken from the launches at full speed."""
-    before = Counted(reading.counters, reading.in_formulas)
-
-    def both(name: str, cut: bool) -> Value:
-        parts = [c.in_formulas.get(name, c.values[name]) if cut else c.values[name] for c in sides]
-        return total(parts) if adds_up(name) else parts[-1]
-
-    sides = [before, more] if reading.calls else [more]
-    reading.counters = {name: both(name, False) for name in more.values}
-    reading.in_formulas = {name: both(name, True) for side in sides for name in side.in_formulas}
+    return [reading for _, reading in found]
 
 
 def _measured(process: Process, members: Membership, task: Task) -> Iterator[tuple[int, Reading]]:

@@ -15,6 +15,7 @@ from perfctr.analysis.fold import Fold, fold_rest
 from perfctr.analysis.gpu import GpuWork
 from perfctr.analysis.kernels.lines import PcSamples
 from perfctr.analysis.kernels.symbols import readable
+from perfctr.analysis.listed import add_listed
 from perfctr.analysis.measured import Counts, Times
 from perfctr.analysis.process import Process
 from perfctr.analysis.readings import NO_CONTEXT, Reading, Task, read_regions
@@ -109,7 +110,10 @@ def read_runs(folder: RunFolder, describe: Callable[[Note], str], sampler: Sampl
         task.sliced, task.listed = fold.wanted.sliced, partial(_listed, fold, sampler)
         readings: list[Reading] = []
         for process in fold.sums.processes.values():
-            readings += read_regions(process, task)
+            own = read_regions(process, task)
+            for listing in process.listings.values():
+                add_listed(own, process, listing, task)
+            readings += own
             about.add(process)
             runs.pcs.add(process.pcs, process.facts.symbols, folder.step(index))
             clock_failed = any(

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from perfctr.cli.console import say
 from perfctr.cli.options import SUBCOMMANDS, parse_options
+from perfctr.launch import workers
 from perfctr.model.errors import PerfctrError
 
 
@@ -16,6 +17,7 @@ def _dispatch(arguments: list[str]) -> int:
     """Each command's module is imported only when it is needed, to keep start-up short."""
     if "_ARGCOMPLETE" in os.environ:
         import_module("perfctr.cli.completion").complete()
+    workers.leave()
     if arguments and arguments[0] in SUBCOMMANDS:
         command = import_module(f"perfctr.cli.{arguments[0]}")
         return int(command.main(command.parser().parse_intermixed_args(arguments[1:])))

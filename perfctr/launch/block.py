@@ -19,6 +19,8 @@ ARGUMENTS = {
     "--counting windows": 'counting="windows"',
     "Run with --replay": "Repeat the work inside the block",
     "--replay": "the perfctr command's --replay",
+    "a process ended without its exit handlers": "a worker outlived the block or ended abruptly",
+    "Let it exit normally.": "Let it end normally inside the block.",
     "-o FILE.html lists all": "verdicts() has all",
 }
 MORE = "tables() prints every metric, and to_pandas() or to_json() keeps them."

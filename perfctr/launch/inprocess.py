@@ -14,7 +14,7 @@ from perfctr import marker
 from perfctr.analysis.build import build_result
 from perfctr.groups.library import find_groups
 from perfctr.installed import LIBRARY, MAX_GPUS
-from perfctr.launch import block
+from perfctr.launch import block, workers
 from perfctr.launch.folding import folding, vanished
 from perfctr.launch.launch import polling, sampling
 from perfctr.launch.plan import DEFAULT_OVERHEAD, Request, make_plan
@@ -73,6 +73,7 @@ class measure:
         return self._result
 
     def __enter__(self) -> measure:
+        workers.leave()
         if marker._library is not None:
             raise UsageError(
                 "this process is being measured already. perfctr.measure() cannot be nested, "
@@ -86,6 +87,7 @@ class measure:
             plan = make_plan(self._request)
         except (UsageError, CannotMeasure) as error:
             raise type(error)(block.as_arguments(str(error))) from None
+        plan.warnings += workers.warnings()
         with ExitStack() as stack:
             folder = plan.create_folder()
             stack.callback(shutil.rmtree, folder.path, ignore_errors=True)
@@ -95,7 +97,9 @@ class measure:
             self._running.enter_context(polling(plan, folder))
             self._running.enter_context(folding(folder, 0, _warn))
             self._running.enter_context(_recording(folder))
-            self._running.enter_context(_for_workers(folder, self._request.selection))
+            self._running.enter_context(
+                workers.inherited(_for_workers(folder, self._request.selection))
+            )
             if self._request.selection.operators:
                 self._running.enter_context(_perfctr_operators.follow(str(LIBRARY)))
             self._stack = stack.pop_all()
@@ -120,17 +124,9 @@ def _warn(message: str) -> None:
     warnings.warn(f"perfctr: {message}", RuntimeWarning, stacklevel=1)
 
 
-@contextmanager
-def _for_workers(folder: RunFolder, selection: Selection) -> Iterator[None]:
-    """A process that is started inside the block finds the recording by these variables."""
+def _for_workers(folder: RunFolder, selection: Selection) -> dict[str, str]:
     tools = ["PERFCTR_LIBRARY", "CUDA_INJECTION64_PATH", *tool_variables(selection)]
-    wanted = {"PERFCTR_RUN": str(folder.step(0)), **dict.fromkeys(tools, str(LIBRARY))}
-    with ExitStack() as undo:
-        for name, value in wanted.items():
-            if not os.environ.get(name) or name == "PERFCTR_RUN":
-                os.environ[name] = value
-                undo.callback(os.environ.pop, name, None)
-        yield
+    return {"PERFCTR_RUN": str(folder.step(0)), **dict.fromkeys(tools, str(LIBRARY))}
 
 
 @contextmanager

@@ -31,6 +31,10 @@ LOOPS = """
             for _ in range(100):
                 launch("one long kernel", 5e-6); spin(50e-6)
             launch("one long kernel", chance.uniform(0, 0.02)); gpu.sync()
+        with region("read-back"):
+            for _ in range(100):
+                launch("read-back", 5e-6); spin(30e-6)
+            launch("read-back", 0.006); gpu.transfer(4, to_host=True, pageable=True)
     print(dict(truth))
 """
 
@@ -39,10 +43,15 @@ LOOPS = """
 def test_slices_estimate_the_busy_time_of_calls_that_differ(fake, options):
     run = fake.python(f"{options} --overhead 10%", LOOPS, FAKE_LAUNCH_US=3)
     truth = eval(run.stdout)
-    for name, width in (("host-bound", 0.6), ("gpu-bound", 0.15), ("one long kernel", 0.2)):
+    for name, width in {
+        "host-bound": 0.4,
+        "gpu-bound": 0.1,
+        "one long kernel": 0.15,
+        "read-back": 0.15,
+    }.items():
         busy, idle, whole = (run[name][f"gpu_{k}time"] for k in ("busy_", "idle_", ""))
         assert busy.quality == "estimated"
-        assert covers(busy, truth[name], slack=0.02, width=width), (name, busy, truth)
+        assert covers(busy, truth[name], slack=0.03, width=width), (name, busy, truth)
         assert busy.value + idle.value == approx(whole.value)
     assert run["host-bound"].idle[0].cause == "launch"
 
@@ -201,3 +210,40 @@ def test_ranks_add_their_causes_up(fake):
     assert {stream.rank for stream in merged.streams} == {0, 1}
     fake.output.write_text(merged.to_json())
     assert perfctr.load(fake.output) == merged
+
+
+def test_a_copy_with_no_record_is_not_idle_time(fake):
+    code = "gpu.use()\nwith region('copy'): gpu.transfer(10**9); gpu.sync()"
+    assert (
+        "no record" in fake.python("-g TIME", code, FAKE_UNTRACED=1)["copy"]["gpu_idle_time"].reason
+    )
+
+
+@pytest.mark.parametrize("options", ["", "--kernels"])
+def test_work_beside_a_kernel_from_outside_all_regions(fake, options):
+    code = """
+        gpu.use()
+        for _ in range(20):
+            gpu.launch(0.01, stream=1)
+            with region("beside"): gpu.launch(0.008, stream=2)
+            gpu.sync(); time.sleep(0.01)
+    """
+    beside = fake.python(f"-g TIME {options}", code)["beside"]
+    assert covers(beside["gpu_busy_time"], 0.16, slack=0.01, width=0.2)
+    assert "other streams" in beside["gpu_time"].reason
+
+
+def test_launches_do_not_wait_for_another_thread_s_copy(fake):
+    code = """
+        import threading
+        gpu.use()
+        def copy(): gpu.use(); gpu.transfer(10**10, pageable=True)
+        with region("step"):
+            threading.Thread(target=copy).start()
+            time.sleep(0.1)
+            with region("launches"):
+                for _ in range(10): gpu.launch()
+            gpu.sync()
+    """
+    run = fake.python("-g TIME --kernels", code, FAKE_FAIL="cuptiActivityEnable:999")
+    assert run["launches"]["wall_time"].value < 0.5

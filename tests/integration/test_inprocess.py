@@ -182,3 +182,32 @@ def test_after_torch_profiler_it_gives_all_that_needs_no_callback(fake):
         assert step[key].value == pytest.approx(truth, rel=0.05)
     assert all("torch.profiler" in step[key].reason for key in ("dp_flops", "gpu_busy_time"))
     assert step.launches is None
+
+
+def test_a_worker_or_the_command_can_measure_by_itself_in_and_after_a_block(fake):
+    code = """
+        import multiprocessing, subprocess, perfctr
+        def task():
+            with perfctr.measure("TIME") as own:
+                gpu.use(); gpu.launch(0.01)
+            return own.result["total"]["gpu_time"].value > 0.009
+        if __name__ == "__main__":
+            command = [sys.executable, "-m", "perfctr", "-g", "MEM", "-o", "r.json", "true"]
+            with perfctr.measure("TIME"):
+                early, late = (multiprocessing.get_context("spawn").Pool(1) for _ in range(2))
+                late.apply(int)
+                print(early.apply(task), subprocess.call(command))
+            print(late.apply(task))
+    """
+    assert run(fake, code) == ["True", "0", "True"]
+
+
+def test_a_fork_server_from_before_the_block_gets_a_warning(host):
+    code = """
+        import multiprocessing.forkserver, perfctr
+        multiprocessing.set_forkserver_preload([])
+        multiprocessing.forkserver.ensure_running()
+        with perfctr.measure("TIME") as run: pass
+        print("fork server" in str(run))
+    """
+    assert run(host, code) == ["True"]

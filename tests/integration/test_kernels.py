@@ -216,6 +216,11 @@ TORCH = """
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as own:
             torch.ones(3)
         assert len(own.events()) and not torch.cuda.is_initialized()
+    class Unhashable(torch.nn.Identity):
+        __eq__ = named_modules = None
+    with torch.autograd.profiler_legacy.profile():
+        Unhashable()(1)
+    torch.export.export(model, (torch.ones(2, 4),), strict=True)
 """
 
 

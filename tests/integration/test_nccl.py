@@ -63,7 +63,7 @@ def test_calls_bytes_time_bandwidths_and_overlap(measure, options):
     found = {key: backward[key].value for key in backward.metrics if key[:4] in ("nccl", "comm")}
     assert found.pop("comm_wait_time") is None
     hidden = found.pop("nccl_hidden")
-    assert hidden > 95 or "windows" in options  # a window runs its kernel alone
+    assert "alone" in backward["nccl_hidden"].reason if "windows" in options else hidden > 95
     assert found == approx(
         {
             "comm_calls": 20,
@@ -129,3 +129,29 @@ def test_the_real_library_s_payloads(host):
         ("ncclRecv", 4),
     ]
     assert step["comm_sent_bytes"].value == 2e10 + 40
+
+
+def test_another_thread_s_copies_hide_no_kernel(measure):
+    code = """
+    import threading
+    def load():
+        gpu.use()
+        while True: gpu.transfer(10**8, pageable=True, stream=3); time.sleep(1e-3)
+    threading.Thread(target=load, daemon=True).start()
+    for _ in range(20):
+        time.sleep(0.01)
+        with region("step"): collective("ncclAllReduce", 10**6)
+    """
+    assert measure("-g TIME", code)["step"]["nccl_time"].value == approx(0.04, rel=1e-3)
+
+
+def test_a_process_with_two_gpus_has_all_under_the_first(measure):
+    code = """
+    gpu.use(1)
+    with region("step"):
+        for device in (0, 1) * 5:
+            gpu.use(device); collective("ncclAllReduce", 10**6)
+    """
+    first, second = sorted(measure("-g TIME", code, FAKE_GPUS=2), key=lambda r: not r.nccl)
+    assert first["nccl_algorithm_bandwidth"].value == approx(5e8, rel=1e-3)
+    assert (second["comm_time"].value, second["nccl_algorithm_bandwidth"].value) == (0, None)

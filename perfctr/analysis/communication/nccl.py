@@ -18,7 +18,7 @@ CALLS = np.dtype(
     [
         ("set", "<i4"),
         ("function", "<u4"),
-        *((name, "<i8") for name in ("communicator", "peer", "calls", "bytes")),
+        *((name, "<i8") for name in ("communicator", "peer", "calls", "bytes", "untraced")),
     ]
 )
 # In seconds. `hidden` is the part during which other kernels ran too, and `in_graphs` the part
@@ -43,9 +43,8 @@ class NcclCalls:
         self.communicators |= {
             key: (ranks, rank) for key, ranks, rank in about.tolist() if ranks > 0
         }
-        calls = table(CALLS, records, set=sets, calls=1)[
-            (records["flags"] == 0) & (records["bytes"] >= 0)
-        ]
+        calls = table(CALLS, records, set=sets, calls=1, untraced=has(records, r.NCCL_UNTRACED))
+        calls = calls[~has(records, r.NCCL_COMMUNICATOR | r.NCCL_CAPTURED) & (calls["bytes"] >= 0)]
         self.sums = summed(appended(self.sums, calls), *CALL_KEYS)
 
 

@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from perfctr.analysis.gpu import GpuWork
+from perfctr.analysis.communication.nccl import TIMES
 from perfctr.analysis.process import Process
 from perfctr.analysis.regions.sets import Membership
 from perfctr.analysis.tables import groups, split_by
 from perfctr.model.communication import NcclCall
-from perfctr.model.intervals import Array
 from perfctr.model.value import Value, combine, exact, leaving_out, total, unavailable
 
 TIME, HIDDEN = "nccl_time", "nccl_hidden"
@@ -33,6 +32,7 @@ UNKNOWN_SIZE = (
 UNTRACED = "NCCL's kernels were not traced, as beside --pauses or --lines, or when the trace fails"
 MISSED = "the trace lacks some launches, whose time is left out"
 IN_GRAPHS = "NCCL's calls inside CUDA graphs are not seen. Only their kernels' time is"
+IN_WINDOWS = "a kernel in a counter window runs alone, and hides nothing. Measure this with TIME"
 NO_KERNELS = "the region ran none of NCCL's kernels"
 
 
@@ -42,7 +42,7 @@ class NcclWork:
 
     calls: list[NcclCall] = field(default_factory=list)
     seconds: Value = field(default_factory=lambda: exact(0))
-    hidden: float = 0  # seconds
+    hidden: Value = field(default_factory=lambda: exact(0))  # seconds
     in_graphs: bool = False
 
 
@@ -59,8 +59,15 @@ class NcclRegions:
     """Of one process."""
 
     def __init__(self, process: Process, members: Membership, traced: bool) -> None:
-        self._members, self._traced, sums = members, traced, process.nccl.sums
-        self._times: dict[int, list[Array]] = {}
+        self._traced, sums, gpus = (
+            traced and bool(process.gpus),
+            process.nccl.sums,
+            process.gpus.values(),
+        )
+        times = np.concatenate([np.empty(0, TIMES), *(gpu.nccl.sums for gpu in gpus)])
+        self._times = [members.total(times["set"], times[name]) for name in (TIMES.names or ())[1:]]
+        self._untraced = members.total(sums["set"], sums["untraced"])
+        self._in_windows = any(gpu.passes for gpu in gpus)
         self._calls: dict[int, list[NcclCall]] = defaultdict(list)
         for at in split_by(groups(sums, "function", "communicator", "peer")[0]).values():
             _, function, key, peer, *_ = sums[at[0]].item()
@@ -72,19 +79,14 @@ class NcclRegions:
                 about = name, f"{key % 2**64:016x}", ranks, round(calls[region]), size
                 self._calls[region].append(NcclCall(*about, _sent(name, size, peer, ranks, rank)))
 
-    def of(self, region: int, gpu: GpuWork | None, with_calls: bool) -> NcclWork:
-        work = NcclWork(self._calls[region] if with_calls else [])
-        if not gpu or not self._traced:
-            work.seconds = unavailable(UNTRACED) if work.calls else work.seconds
-            return work
-        if gpu.index not in self._times:
-            sums = gpu.nccl.sums
-            columns = (sums[name] for name in (sums.dtype.names or ())[1:])
-            self._times[gpu.index] = [self._members.total(sums["set"], each) for each in columns]
-        seconds, hidden, in_graphs, missed = (each[region] for each in self._times[gpu.index])
-        work.seconds, work.hidden, work.in_graphs = exact(seconds), hidden, bool(in_graphs)
-        if missed and (seconds or work.calls):
+    def of(self, region: int) -> NcclWork:
+        """On all of its GPUs together, as a call does not say which one it is for."""
+        seconds, hidden, in_graphs, missed = (each[region] for each in self._times)
+        work = NcclWork(self._calls[region], exact(seconds), exact(hidden), bool(in_graphs))
+        if (missed or self._untraced[region] or not self._traced) and (seconds or work.calls):
             work.seconds = leaving_out(work.seconds, MISSED) if seconds else unavailable(UNTRACED)
+        if self._in_windows:
+            work.hidden = leaving_out(work.hidden, IN_WINDOWS)
         return work
 
 
@@ -128,7 +130,7 @@ def values(parts: Sequence[NcclWork]) -> dict[str, Value]:
     if any(part.in_graphs for part in parts):
         moved = [unavailable(IN_GRAPHS)] * 2
     amounts = {
-        HIDDEN: exact(100 * sum(part.hidden for part in parts)),
+        HIDDEN: total([part.hidden for part in parts], [100] * len(parts)),
         ALGORITHM: moved[0],
         BUS: moved[1],
     }

@@ -22,6 +22,7 @@ from perfctr.model.value import Value, estimated, exact, unavailable
 
 FEWEST_SLICES = 3  # whose scatter may stand for the time that was not traced
 DEAREST_LAUNCH = 6e-6  # what callbacks and the trace may add to a launch's host time in a slice
+QUICKEST_LAUNCH = 2e-6  # without them, as `perfctr calibrate` finds on an H100
 NO_SLICE = "too little of the region was traced. Add --kernels, or raise --overhead"
 NO_RECORDS = (
     "CUPTI's kernel trace had no record of the work. Turn off whatever else traces kernels in this "
@@ -79,7 +80,8 @@ class BusyTimes:
         idle, error = self._idle_of_rest(
             drawn, rest, host, (seen["waited"] - seen["blocked"]).clip(0)
         )
-        unknown = rest * (seen["host"] + seen["blocked"] == 0)
+        lacking = (seen["unseen"] > MOST_UNKNOWN * seen["sliced"]) & bool(sums.missed)
+        unknown = rest * (lacking | (seen["host"] + seen["blocked"] == 0))
         if counts_launches:
             empty = (of_times["launches"] == 0) & (of_times["recorded"] == 0)
             idle, error, unknown = np.where(empty, rest, idle), error * ~empty, unknown * ~empty
@@ -95,7 +97,7 @@ class BusyTimes:
         self._busy, self._crossed = total(seen["covered"] + work), np.zeros(members.size)
         self._busy_error = self._error.copy()
         if len(sums.overlaps):
-            self._add_overlaps(total(work), total(seen["covered"]))
+            self._add_overlaps(total(work), seen)
         self._causes = RegionCauses(sums.causes, *self._shares_of_causes(error), members, facts)
 
     def _idle_of_rest(
@@ -104,13 +106,15 @@ class BusyTimes:
         """For each set, of that much time that was not traced: the idle part, and its error."""
         most, scatter = _ratios(drawn["starved"], drawn["host"])
         # Tracing slows the host, and so starves a GPU more.
-        cost = drawn["launches"].sum(axis=0) * DEAREST_LAUNCH
-        least = _over(*(drawn[name].sum(axis=0) - cost for name in ("starved", "host"))).clip(0, 1)
+        launches, late, whole = (
+            drawn[name].sum(axis=0) for name in ("launches", "starved", "host")
+        )
+        cost = np.minimum(launches * DEAREST_LAUNCH, whole - launches * QUICKEST_LAUNCH).clip(0)
         most = most.clip(max=1)
-        share = (most + np.minimum(least, most)) / 2
+        least, share = (_over(late - own, whole - own).clip(0, most) for own in (cost, cost / 2))
         # However alike the slices were, the next one might not have been.
-        doubt = np.hypot(scatter, _over(np.maximum(share, 1 - share), self._slices)) + most - share
-        low, high = (np.clip((share + doubt * sign) * host, 0, gpu) for sign in (-1, 1))
+        doubt = np.hypot(scatter, _over(np.maximum(share, 1 - share), self._slices))
+        low, high = (np.clip(end * host, 0, gpu) for end in (least - doubt, most + doubt))
         low, high = low * self._enough, np.where(self._enough, high, np.minimum(host, gpu))
         starved = np.minimum(share * host, gpu)
         error = np.maximum(high - starved, starved - low)
@@ -123,28 +127,47 @@ class BusyTimes:
         error += scatter * (gpu - starved)
         return starved + between * (gpu - starved), np.minimum(error, gpu)
 
-    def _add_overlaps(self, work: Array, covered: Array) -> None:
-        """`work` is each region's time of work that was not traced, and `covered` the rest."""
+    def _add_overlaps(self, work: Array, seen: dict[str, Array]) -> None:
+        """`work` is each region's GPU time with work that was not traced.
+
+        The region's own time in that follows from it. But if its work runs mostly beside others',
+        its GPU time says little, and the number of its segments is the better guide.
+        """
         rows, drawn, members = self._sums.overlaps, self._sums.drawn, self._members
         rows = rows[rows["region"] < members.size]
-        bottoms = np.array(
-            [
-                members.total(drawn["set"], drawn["covered"] * (drawn["group"] == group))
-                for group in range(1, GROUPS + 1)
-            ]
+        excess, crossed = np.zeros((2, GROUPS + 1, members.size))
+        excess[rows["group"], rows["region"]] = rows["excess"]
+        crossed[rows["group"], rows["region"]] = rows["crossed"]
+
+        def by_group(name: str) -> Array:
+            """Row 0 has what was seen."""
+            parts = (drawn[name] * (drawn["group"] == group) for group in range(1, GROUPS + 1))
+            weighted = [members.total(drawn["set"], part) for part in parts]
+            return np.array([members.per_region(seen[name]), *weighted])
+
+        covered, segments = by_group("covered"), by_group("segments")
+        own = np.maximum(covered + excess, 0)
+
+        def scaled(guide: Array, rest: Array) -> tuple[Array, Array]:
+            ratios, scatter = _ratios(own[1:], guide[1:])
+            few = (guide[1:] > 0).sum(axis=0) < FEWEST_SLICES
+            ratios[few] = _over(own[0], guide[0])[few]
+            return ratios * rest, np.where(few, ratios, scatter) * rest
+
+        rest, error = scaled(covered, work)
+        error += self._error * _over(rest, work)
+        other = scaled(segments, (members.per_region(seen["all_segments"]) - segments[0]).clip(0))
+        better = (
+            (crossed[0] > 0) & (segments[0] > 0) & ((other[1] < error) | (own[0] > 2 * covered[0]))
         )
-        few = (bottoms > 0).sum(axis=0) < FEWEST_SLICES
-        found = []
-        for name in ("excess", "crossed"):
-            cells = np.zeros((GROUPS + 1, members.size))
-            cells[rows["group"], rows["region"]] = rows[name]
-            ratios, scatter = _ratios(cells[1:], bottoms)
-            ratios[few] = _over(cells[0], covered)[few]
-            found.append((cells[0] + ratios * work, np.where(few, abs(ratios), scatter) * work))
-        (excess, error), (self._crossed, _) = found
-        self._busy = np.maximum(self._busy + excess, 0)
-        self._busy_error = self._error * np.maximum(_over(self._busy, self._busy - excess), 1)
-        self._busy_error += error
+        overlaps = (crossed[0] > 0) | (np.abs(excess[0]) > NOTICEABLE * covered[0])
+        rest, error = np.where(better, other, (rest, error))
+        # At each edge of a slice, one segment's work overlaps work that was not traced.
+        edges = _over(2 * members.per_region(self._slices), segments[0]).clip(max=1)
+        error += edges * rest * (crossed[0] > 0)
+        self._busy = np.where(overlaps, own[0] + rest, self._busy + excess[0])
+        self._busy_error = np.where(overlaps, error, self._error)
+        self._crossed = crossed[0] * _over(self._busy, own[0]).clip(1)
 
     def _shares_of_causes(self, errors: Array) -> tuple[Array, Array]:
         """Each row's part of its set's idle time, and the error of that."""

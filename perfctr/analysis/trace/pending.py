@@ -50,9 +50,9 @@ SLICE = np.dtype([(name, "<i8") for name in ("time", "one_in", "slice")])
 
 
 def long_waits(calls: Array) -> Array:
-    waits: Array = calls[
-        (calls["role"] == r.DRIVER_WAIT) & (calls["end"] - calls["start"] >= r.LONG_WAIT)
-    ]
+    """A copy can be one, as a read-back is."""
+    blocking = np.isin(calls["role"], (r.DRIVER_WAIT, r.DRIVER_COPY))
+    waits: Array = calls[blocking & (calls["end"] - calls["start"] >= r.LONG_WAIT)]
     return waits
 
 
@@ -72,12 +72,15 @@ class Batch:
         return np.searchsorted(self.cuts["time"], self.calls["start"], "right")
 
     @property
+    def is_work(self) -> Array:
+        mask: Array = (self.calls["role"] < r.DRIVER_WAIT) & ~has(self.calls, r.DRIVER_OUTSIDE)
+        return mask
+
+    @property
     def missing(self) -> Array:
         """Whether each call has work that the trace lacks."""
         traced = np.bincount(self.operations["call"], minlength=len(self.calls)) > 0
-        is_work, role = self.calls["role"] < r.DRIVER_WAIT, self.calls["role"]
-        expected = (role < r.DRIVER_COPY) | has(self.calls, r.DRIVER_UNTRACED)
-        mask: Array = is_work & expected & ~traced
+        mask: Array = self.is_work & (self.calls["role"] != r.DRIVER_OTHER) & ~traced
         return mask
 
 
@@ -165,6 +168,7 @@ class Pending:
                 return None
             batch, taken = self._batch(cuts[:count], calls)
         going_on = long_waits(batch.calls[batch.calls["end"] > batch.cuts["time"][-1]])
+        going_on["flags"] = r.DRIVER_OUTSIDE
         gpu.cuts = gpu.cuts[len(batch.cuts) - 1 :]
         gpu.calls = appended(going_on, calls[len(batch.calls) :])
         self.operations = self.operations[~taken]
@@ -175,7 +179,7 @@ class Pending:
         """The trace also runs for bursts and for GPUs that are not measured, and long waits are
         recorded outside slices too."""
         for gpu in (gpu for gpu in self.gpus.values() if len(gpu.cuts) < 2):
-            waits = gpu.calls["role"] == r.DRIVER_WAIT
+            waits = (gpu.calls["role"] == r.DRIVER_WAIT) | has(gpu.calls, r.DRIVER_OUTSIDE)
             gpu.calls = gpu.calls[~waits | (gpu.calls["end"] > now - LONGEST_WAIT)]
         firsts = (gpu.calls["start"].min(initial=NEVER) for gpu in self.gpus.values())
         oldest = min([now, *firsts]) - LONGEST_WAIT

@@ -11,7 +11,7 @@ import numpy as np
 from perfctr.analysis.regions.calls import Calls
 from perfctr.analysis.tables import appended, groups, no_rows, summed, table
 from perfctr.analysis.trace import causes
-from perfctr.analysis.trace.pending import Batch, long_waits
+from perfctr.analysis.trace.pending import TRACE_SLACK, Batch, long_waits
 from perfctr.model.intervals import Array, Times, covered_until, ranges, union
 from perfctr.recording import records as r
 from perfctr.recording.records import has
@@ -30,6 +30,7 @@ MEASURES = (
     "queued",  # between kernels that had been launched already
     "pageable",  # of copies from or to pageable memory
     "launches",
+    "segments",  # that end with an event of their own
 )
 
 
@@ -39,7 +40,9 @@ def _floats(*names: str) -> list[tuple[str, str]]:
 
 # `attached` is the host's time with this GPU, and `waited` that of all its long waits. `sliced` is
 # the GPU's time in slices, by its events, and `unseen` the part that the trace does not explain.
-TOTAL = np.dtype([("set", "<i4"), *_floats("attached", "waited", "sliced", "unseen", *MEASURES)])
+TOTAL = np.dtype(
+    [("set", "<i4"), *_floats("attached", "waited", "all_segments", "sliced", "unseen", *MEASURES)]
+)
 # Each slice stands for those that were not drawn. `squares` is of each one's weighted host time.
 DRAWN = np.dtype([("set", "<i4"), ("group", "u1"), *_floats("squares", *MEASURES)])
 CAUSE = np.dtype([("set", "<i4"), ("region", "<u4"), *causes.BLAMED, *_floats("seen", "drawn")])
@@ -107,8 +110,9 @@ class SliceSums:
         self.totals = summed(appended(self.totals, more), "set")
 
     def add_spans(self, spans: Array) -> None:
-        if len(own := spans[has(spans, r.SPAN_SLICE) & ~has(spans, DISTURBED)]):
-            self.add_totals(own["set"], sliced=own["duration"] / 1e9)
+        sliced = spans["duration"] / 1e9 * (has(spans, r.SPAN_SLICE) & ~has(spans, DISTURBED))
+        ends = has(spans, r.SPAN_LAST) & ~has(spans, r.SPAN_SHARED)
+        self.add_totals(spans["set"], sliced=sliced, all_segments=ends)
 
     def add_waits(self, driver_calls: Array, calls: Calls) -> None:
         """Those of several threads may overlap."""
@@ -139,8 +143,8 @@ class SliceSums:
             "pageable": spans.total(spans.of_operations, pageable),
         }
         measures = {name: column * spans.whole / 1e9 for name, column in nanoseconds.items()}
-        is_work = batch.calls["role"] < r.DRIVER_WAIT
-        measures["launches"] = spans.total(spans.of_calls, is_work) * spans.whole
+        measures["launches"] = spans.total(spans.of_calls, batch.is_work) * spans.whole
+        measures["segments"] = has(cuts, r.SPAN_LAST) * spans.whole
         unseen = (spans.ends - spans.starts) * (spans.sliced & ~spans.whole)
         unseen = (unseen + spans.total(own, lengths * untraced)) / 1e9
         self.add_totals(cuts["set"], unseen=unseen, **measures)
@@ -175,7 +179,7 @@ class SliceSums:
         operations, own = spans.operations[whole], spans.of_operations[whole]
         early = np.minimum(operations["end"], spans.starts[own]) - operations["start"]
         blockers = np.searchsorted(spans.ends, spans.starts[own])
-        early *= (early > LEAST_OVERLAP) & spans.whole[blockers]
+        early *= early > np.where(spans.whole[blockers], LEAST_OVERLAP, TRACE_SLACK)
         if not early.any():
             return
         sets, group = spans.cuts["set"], spans.groups
@@ -196,13 +200,17 @@ class SliceSums:
         at, crossed = at[firsts[counts == 1]], regions[firsts[counts == 1]]
         parts = [rows(own[at], crossed, "crossed", early[at])]
 
+        across = crossed * len(own) + at
         at, regions = _holding(calls, sets[own])
-        order = np.lexsort([at, regions])
-        at, regions = at[order], regions[order]
+        # Beside its own region's work that was not traced, an early start adds nothing.
+        adds = spans.whole[blockers[at]] | np.isin(regions * len(own) + at, across)
+        starts = np.maximum(operations["start"][at], spans.starts[own[at]] * ~adds)
+        order = np.lexsort([starts, regions])
+        at, regions, starts = at[order], regions[order], starts[order]
         # Each region's times are moved past those of the one before.
-        length = operations["end"].max() - operations["start"].min()
+        length = max(operations["end"].max(), starts.max(initial=0)) - operations["start"].min()
         moved = np.unique(regions, return_inverse=True)[1] * length
-        starts, ends = (operations[edge][at] + moved for edge in ("start", "end"))
+        starts, ends = starts + moved, operations["end"][at] + moved
         before = np.append(starts[:1], np.maximum.accumulate(ends)[:-1])
         parts.append(rows(own[at], regions, "excess", (ends - np.maximum(starts, before)).clip(0)))
         at, regions = _holding(calls, sets)

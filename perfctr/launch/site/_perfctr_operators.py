@@ -22,6 +22,7 @@ def _replace(undo: ExitStack, owner: object, name: str, function: object) -> Non
 def _name_operators(torch: Any, undo: ExitStack) -> None:
     """A thread can have one profiler, so this one makes way for any of the program's."""
     import contextlib
+    import importlib
     import threading
 
     profiler, thread = torch.autograd.profiler, threading.get_ident()
@@ -61,13 +62,21 @@ def _name_operators(torch: Any, undo: ExitStack) -> None:
 
     switch(True)
     undo.callback(switch, False)
-    for name in ("_prepare_profiler", "_enable_profiler"):
-        _replace(undo, profiler, name, after_stopping(getattr(profiler, name)))
-    _replace(undo, profiler, "_disable_profiler", then_starting(profiler._disable_profiler))
+    legacy = importlib.import_module("torch.autograd.profiler_legacy")
+    for owner, name, wrap in (
+        (profiler, "_prepare_profiler", after_stopping),
+        (profiler, "_enable_profiler", after_stopping),
+        (profiler, "_disable_profiler", then_starting),
+        (legacy, "_enable_profiler_legacy", after_stopping),
+        (legacy, "_disable_profiler_legacy", then_starting),
+    ):
+        _replace(undo, owner, name, wrap(getattr(owner, name)))
 
 
 def _name_modules(torch: Any, undo: ExitStack, tell: Callable[[bytes], None]) -> None:
     """A module is named by its path from the outermost one that was seen to run it."""
+    import contextlib
+    import functools
     import threading
     import warnings
     import weakref
@@ -75,14 +84,21 @@ def _name_modules(torch: Any, undo: ExitStack, tell: Callable[[bytes], None]) ->
     names: dict[int, bytes] = {}
     own = threading.local()
 
+    def name_all(module: Any, path: str, seen: set[int]) -> None:
+        """It calls none of the module's methods, which the program may have replaced."""
+        if id(module) not in names:
+            weakref.finalize(module, names.pop, id(module), None)
+        names[id(module)] = path.encode(errors="replace")
+        seen.add(id(module))
+        for name, inner in vars(module).get("_modules", {}).items():
+            if inner is not None and id(inner) not in seen:
+                name_all(inner, f"{path}.{name}", seen)
+
     def enter(module: Any, arguments: object) -> None:
         if torch.compiler.is_compiling():
             return
         if id(module) not in names:
-            for path, inner in module.named_modules(prefix=type(module).__name__):
-                if id(inner) not in names:
-                    weakref.finalize(inner, names.pop, id(inner), None)
-                names[id(inner)] = path.encode(errors="replace")
+            name_all(module, type(module).__name__, set())
         vars(own).setdefault("stack", []).append(names[id(module)])
         tell(own.stack[-1])
 
@@ -92,9 +108,24 @@ def _name_modules(torch: Any, undo: ExitStack, tell: Callable[[bytes], None]) ->
             tell(stack[-1] if stack else b"")
 
     warnings.filterwarnings("ignore", "Using `torch.compile.module.` when there are global hooks")
-    hooks = torch.nn.modules.module
-    undo.enter_context(hooks.register_module_forward_pre_hook(enter))
-    undo.enter_context(hooks.register_module_forward_hook(leave, always_call=True))
+    hooks, export = torch.nn.modules.module, torch.export.export
+
+    def hook() -> None:
+        undo_hooks.enter_context(hooks.register_module_forward_pre_hook(enter))
+        undo_hooks.enter_context(hooks.register_module_forward_hook(leave, always_call=True))
+
+    @functools.wraps(export)
+    def export_unhooked(*args: Any, **kwargs: Any) -> Any:
+        """A strict export fails while there are global hooks."""
+        undo_hooks.close()
+        try:
+            return export(*args, **kwargs)
+        finally:
+            hook()
+
+    undo_hooks = undo.enter_context(contextlib.ExitStack())
+    hook()
+    _replace(undo, torch.export, "export", export_unhooked)
 
 
 def follow(library: str) -> ExitStack:
