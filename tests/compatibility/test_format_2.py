@@ -1,4 +1,4 @@
-"""Run folders of format 2. Every release must open them. All but the timeline are from an H200."""
+"""Run folders of format 2. Every release must open them. They are from an H200, or say `fake`."""
 
 import pytest
 from pytest import approx
@@ -58,3 +58,19 @@ def test_a_timeline_with_a_checkpoint():
     result = read_timeline(folder, folder.manifest.timeline)
     assert sum(row["dram_read_bytes"].value for row in result.timeline) == approx(6e9)
     assert result["total"]["energy_above_idle"].value == approx(180, rel=0.05)
+
+
+def test_traced_kernels_with_a_checkpoint_halfway():
+    """`-g TIME -m --kernels`, on 20 steps of 20 ms of loading, a pageable copy and two kernels."""
+    result = build_result(RunFolder.open(TESTS / "data/fake-traced-run")).result
+    times = {
+        kernel.name: (kernel.calls, kernel["gpu_time"].value) for kernel in result.kernels("step")
+    }
+    assert times == {
+        "step/slow": (20, approx(0.6, rel=1e-4)),
+        "step/[cuMemcpyAsync]": (20, approx(0.1, rel=1e-4)),
+        "step/fat": (20, approx(0.08, rel=1e-4)),
+    }
+    assert result["step"]["gpu_busy_time"].value == approx(0.78, rel=1e-4)
+    assert result["step"].idle[0].region == "load"
+    assert result["step/fat"].shapes[0].occupancy.limit == "registers"

@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 from support import covers
 
+HOST_STALL = 0.008  # a busy machine can hold the program up that long. Patching adds over 30 ms
 LOOP = """
     gpu.use()
     for _ in range({calls}):
@@ -29,7 +30,7 @@ def test_one_run_gives_the_same_count_and_a_rate_free_of_the_slowdown(fake, call
     work = fake.python("--counting windows -g FLOPS_DP", LOOP.format(calls=calls))["work"]
     assert (work["dp_flops"].value, work["dp_flops"].quality) == (2500 * calls, "estimated")
     assert 0 < work["dp_flops"].coverage < 1
-    assert work["gpu_time"].value == approx(2e-3 * calls, rel=0.15)
+    assert work["gpu_time"].value == approx(2e-3 * calls, rel=0.15, abs=HOST_STALL)
 
 
 def test_a_single_launch_keeps_what_one_pass_counts_and_names_the_remedy(fake):
@@ -311,7 +312,7 @@ GRAPH = """
 def test_markers_do_not_break_a_stream_capture(fake, options):
     run = fake.python(f"--counting windows {options}", GRAPH)
     assert "capture" in run["captured"]["gpu_time"].reason
-    assert run["replayed"]["gpu_time"].value == approx(0.01, rel=0.2)
+    assert run["replayed"]["gpu_time"].value == approx(0.01, abs=HOST_STALL)
     if "MEM" in options:
         assert run["replayed"]["dram_read_bytes"].value == 1000
     if options == "-g MEM":

@@ -229,7 +229,8 @@ def test_work_beside_a_kernel_from_outside_all_regions(fake, options):
             gpu.sync(); time.sleep(0.01)
     """
     beside = fake.python(f"-g TIME {options}", code)["beside"]
-    assert covers(beside["gpu_busy_time"], 0.16, slack=0.01, width=0.2)
+    assert beside["gpu_busy_time"].value == approx(0.16, rel=0.01)
+    assert covers(beside["gpu_busy_time"], 0.16, width=0.6, slack=0.01)
     assert "other streams" in beside["gpu_time"].reason
 
 
