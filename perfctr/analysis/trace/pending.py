@@ -144,7 +144,9 @@ class Pending:
     def _batch(self, cuts: Array, calls: Array) -> tuple[Batch, Array]:
         """And which of the operations that are held it has."""
         calls = calls[calls["start"] < cuts["time"][-1]]
-        at = find(calls["correlation"], self.operations["correlation"])
+        # The driver calls that one call of the runtime makes all have its ID.
+        launching = np.where(calls["role"] < r.DRIVER_WAIT, calls["correlation"].astype(int), -1)
+        at = find(launching, self.operations["correlation"])
         operations = table(OPERATION, self.operations, call=at)[at >= 0]
         return Batch(cuts, calls, operations[np.argsort(operations["start"])]), at >= 0
 
