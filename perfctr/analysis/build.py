@@ -241,7 +241,7 @@ class _Builder:
         chip = chips.get(key.uuid or "") or next(iter(chips.values()), None)
         counters = joining.counters(self.manifest.steps, runs, in_formulas=True)
         self.evaluator.fill(region, chip, built_in, counters, traced.own_time(finished))
-        traced.add_to(region, finished)
+        traced.add_to(region, finished, traced.why_not_sliced(self.manifest))
         add_work(region, [reading.work for reading in readings], self.work)
         if self.manifest.comm and key.within is None:
             nccl = [reading.nccl for reading in readings if reading.nccl]

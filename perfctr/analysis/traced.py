@@ -10,7 +10,8 @@ from perfctr.analysis.readings import Reading
 from perfctr.analysis.tables import split_by
 from perfctr.model.result import BUSY, IDLE, PAGEABLE, TRACED, GpuInfo, Region
 from perfctr.model.trace import Stream, added_up, longest_causes
-from perfctr.model.value import Value, exact, total
+from perfctr.model.value import Value, exact, total, unavailable
+from perfctr.recording.folder import Manifest
 
 
 def own_time(readings: Sequence[Reading]) -> Value | None:
@@ -21,8 +22,17 @@ def own_time(readings: Sequence[Reading]) -> Value | None:
     return total([time for part in parts for time in (part.busy, part.idle)])
 
 
-def add_to(region: Region, readings: Sequence[Reading]) -> None:
+def why_not_sliced(manifest: Manifest) -> str | None:
+    """If that is for one of the run's options."""
+    flag = "--pauses" if manifest.pauses else "--lines" if manifest.selection.lines else None
+    wanted = flag and not manifest.sliced and manifest.format > 1
+    return f"busy time is not measured beside {flag}. Run without that" if wanted else None
+
+
+def add_to(region: Region, readings: Sequence[Reading], not_sliced: str | None) -> None:
     values: dict[str, Value] = {}
+    if not_sliced and region.gpu is not None and region.kernel_of is None:
+        values = dict.fromkeys((BUSY, IDLE), unavailable(not_sliced))
     if parts := [reading.busy for reading in readings if reading.busy]:
         values[BUSY], values[IDLE] = total([p.busy for p in parts]), total([p.idle for p in parts])
         if pageable := [part.pageable for part in parts if part.pageable]:

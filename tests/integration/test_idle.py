@@ -144,6 +144,7 @@ def test_one_stream_keeps_its_exact_times(fake):
     ("options", "variables", "reason"),
     [
         ("--overhead 0", {}, "--kernels"),
+        ("--lines", {}, "--lines"),
         ("", {"FAKE_UNTRACED": 1}, "no record"),
         ("", {"FAKE_FAIL": "cuptiActivityEnable:999"}, "cuptiActivityEnable"),
     ],
