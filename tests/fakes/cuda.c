@@ -393,15 +393,15 @@ static void execute(struct launched work, bool from_graph) {
 /* A kernel's handle is a small number, or the address of its symbol. Launches of one number that
  * run other instructions are of other kernels. */
 static const char *symbol_of(CUfunction function, unsigned code) {
-    static char *_Atomic names[4096][1 << INSTRUCTIONS];
+    static char *names[4096][1 << INSTRUCTIONS];
+    static pthread_mutex_t naming = PTHREAD_MUTEX_INITIALIZER;
     const size_t number = (size_t)function;
-    char *name;
     if (number >= 4096)
         return (const char *)function;
-    if (!names[number][code] && asprintf(&name, "kernel_%zu_%x", number, code) > 0 &&
-        !__atomic_compare_exchange_n((char **)&names[number][code], &(char *){NULL}, name, false,
-                                     __ATOMIC_SEQ_CST, __ATOMIC_SEQ_CST))
-        free(name);
+    pthread_mutex_lock(&naming);
+    if (!names[number][code])
+        REQUIRE(asprintf(&names[number][code], "kernel_%zu_%x", number, code) > 0);
+    pthread_mutex_unlock(&naming);
     return names[number][code];
 }
 
