@@ -77,8 +77,10 @@ class _Card(threading.Thread):
 
     def _sample(self) -> None:
         counters, period = self.order.counters[self.gpu], self.order.period
+        served: list[Mailbox] = []
         with Sampler(self.cupti, counters).running(self.index, period) as sampler:
             while (subscribers := self._subscribers()) or self.own.is_open():
+                served = subscribers
                 self.serves_others = any(box != self.own for box in subscribers)
                 due = time.monotonic() + DRAIN_PERIOD
                 if samples := sampler.drain(keep=bool(subscribers)):
@@ -86,6 +88,10 @@ class _Card(threading.Thread):
                 while time.monotonic() < due and not self._own_is_waiting():
                     time.sleep(POLL_PERIOD)
                 time.sleep(period)
+            # A launcher waits for the last samples before it ends its run, unless it is killed.
+            killed = [box for box in served if not box.has("all", "ended")]
+            if killed and (samples := sampler.drain()):
+                self._deliver(samples, killed)
 
     def _own_is_waiting(self) -> bool:
         return self.own.has(self.gpu, "wanted") and not self.own.has(self.gpu, "ready")

@@ -1,11 +1,13 @@
 """However the program or the launcher ends, what was measured is kept."""
 
+import contextlib
 import os
 import random
 import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from support import PERFCTR, TESTS, compile_program
@@ -49,6 +51,19 @@ def start(fake, folder, groups, program):
     return launcher, int(launcher.stdout.readline())
 
 
+def await_sampler(folder):
+    """Its process outlives a killed launcher by one drain, and has the folder as its argument."""
+
+    def names_folder(path):
+        with contextlib.suppress(OSError):
+            return f"{folder}/".encode() in path.read_bytes()
+
+    deadline = time.monotonic() + 20
+    while any(map(names_folder, Path("/proc").glob("[0-9]*/cmdline"))):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 @pytest.mark.soak
 def test_kills_at_random_moments_lose_no_call_that_ended_a_second_before(fake, endless):
     def kill_one(seed):
@@ -62,6 +77,7 @@ def test_kills_at_random_moments_lose_no_call_that_ended_a_second_before(fake, e
         os.kill(program, signal.SIGKILL)
         ends = list(map(float, launcher.communicate()[0].split()))
         if with_launcher:
+            await_sampler(folder)
             result = build_result(RunFolder.open(next(folder.glob("perfctr-*")))).result
         else:
             assert launcher.returncode == 137
@@ -73,10 +89,7 @@ def test_kills_at_random_moments_lose_no_call_that_ended_a_second_before(fake, e
         assert old <= len(ends) <= work.calls <= len(ends) + 1
         assert work["gpu_time"].value > 0.5 * 2e-5 * old
         for key, each in (("dram_read_bytes", 100), ("dp_flops", 20)):
-            # The sampler ends with the launcher, and its last drain may be much of so short a run.
-            if key in work and with_launcher and work[key].value is None:
-                assert "the sampler lost" in work[key].reason
-            elif key in work and old > 5:  # by then, every pass has had a call
+            if key in work and old > 5:  # by then, every pass has had a call
                 assert work[key].value == pytest.approx(each * work.calls, abs=each), work[key]
         return 1
 
