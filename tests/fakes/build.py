@@ -20,9 +20,10 @@ def build(folder):
     flags = ["-shared", "-fPIC", "-O1", "-g", "-Wall", "-Werror", "-D_GNU_SOURCE", "-pthread"]
     flags += ["-isystem", nvidia_wheel() / "include", "-isystem", ROOT / "csrc" / "shim"]
     driver = [folder / "libcuda.so.1", f"-Wl,-rpath,{folder}"]
+    cupti = ["cupti.c", "metrics.c", "ranges.c", "sampler.c", "trace.c", "sass.c", "pcs.c"]
     for name, sources, others in (
-        ("libcuda.so.1", ["cuda.c", "cubin.c"], []),
-        ("libcupti.so.13", ["cupti.c", "sampler.c", "trace.c", "sass.c", "pcs.c"], driver),
+        ("libcuda.so.1", ["cuda.c", "work.c", "cubin.c"], []),
+        ("libcupti.so.13", cupti, driver),
         ("libnvidia-ml.so.1", ["nvml.c"], []),
     ):
         target = ["-o", folder / name, f"-Wl,-soname,{name}", *others, "-lm"]

@@ -1,9 +1,7 @@
-/* A fake libcuda. Work queues up on a timeline that follows the real clock. */
-#include <cupti.h>
+/* A fake libcuda: its devices, contexts, events, memory and streams. */
 #include <dlfcn.h>
-#include <pthread.h>
 
-#include "fake.h"
+#include "driver.h"
 
 #undef cuEventElapsedTime
 
@@ -15,27 +13,17 @@ struct CUevent_st {
     _Atomic int holds;
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static bool initialised;
 static CUcontext primaries[16];
-static _Thread_local CUcontext stack[8];
-static _Thread_local int depth;
+_Thread_local CUcontext stack[8];
+_Thread_local int depth;
 static _Thread_local CUstreamCaptureMode capture_mode;
-static _Atomic(CUstream) capturing;
-static _Thread_local struct launched current; /* what the call under way launches */
+_Atomic(CUstream) capturing;
+_Thread_local struct launched current;
 static _Atomic unsigned correlations;
-static _Thread_local unsigned registers = 32;
-static struct graph {
-    size_t count;
-    struct launched kernels[256];
-} *captured;
 
-#define BENCHMARK ((CUfunction)4095)
-#define DEVICE CUPTI_ACTIVITY_MEMORY_KIND_DEVICE
-#define CURRENT stack[depth]
-#define NOW seconds_on(CLOCK_MONOTONIC)
-
-static CUresult notify(int id, const char *name, int site, const void *params, CUresult result) {
+CUresult notify(int id, const char *name, int site, const void *params, CUresult result) {
     if (!site)
         current.correlation = ++correlations;
     if (fake_hooks.callback)
@@ -43,10 +31,8 @@ static CUresult notify(int id, const char *name, int site, const void *params, C
                             &current);
     return result;
 }
-#define ENTER(name, params) notify(CUPTI_DRIVER_TRACE_CBID_##name, #name, 0, params, 0)
-#define LEAVE(name, params, result) notify(CUPTI_DRIVER_TRACE_CBID_##name, #name, 1, params, result)
 
-static void notify_resource(int id, CUcontext context, const struct launched *kernel) {
+void notify_resource(int id, CUcontext context, const struct launched *kernel) {
     if (fake_hooks.callback)
         fake_hooks.callback(CUPTI_CB_DOMAIN_RESOURCE, id, NULL, 0, context, NULL, NULL, kernel);
 }
@@ -349,167 +335,4 @@ CUresult cuLaunchHostFunc(CUstream stream, CUhostFn function, void *data) {
     context->busy_until = NOW + ahead;
     pthread_mutex_unlock(&lock);
     return 0;
-}
-
-static void log_work(const struct logged *work) {
-    char path[4096];
-    const bool sampled = access(shared_path(path, "sampling", CURRENT->card), F_OK) == 0;
-    const bool wanted = sampled || work->load.watts || getenv("FAKE_LOG");
-    FILE *file = wanted ? shared_file("load", CURRENT->card, "a") : NULL;
-    if (file) {
-        fwrite(work, sizeof *work, 1, file);
-        fclose(file);
-    }
-}
-
-/* A few kernels may seem to be loaded again. */
-static bool is_first_launch(const struct launched *kernel) {
-    static _Atomic size_t loaded[1021];
-    const size_t key = (size_t)kernel->symbol * 131 + kernel->code;
-    return __atomic_exchange_n((size_t *)&loaded[key % 1021], key, __ATOMIC_RELAXED) != key;
-}
-
-static void execute(struct launched work, bool from_graph) {
-    work.correlation = current.correlation;
-    if (work.symbol && is_first_launch(&work))
-        notify_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED, CURRENT, &work);
-    if (work.symbol)
-        notify_resource(CUPTI_CBID_RESOURCE_MODULE_PROFILED, CURRENT, &work);
-    const double slowdown =
-        fake_hooks.slowdown ? fake_hooks.slowdown(CURRENT, &work, from_graph) : 1;
-    pthread_mutex_lock(&lock);
-    const size_t stream = work.stream - FIRST_STREAM;
-    double *const queue = stream < STREAMS ? &CURRENT->streams[stream] : &CURRENT->busy_until;
-    const double start = fmax(*queue, NOW), end = *queue = start + work.load.seconds * slowdown;
-    CURRENT->busy_until = fmax(CURRENT->busy_until, end);
-    pthread_mutex_unlock(&lock);
-    log_work(&(struct logged){start, end, work.load, getpid(), work.symbol, slowdown > 1});
-    if (fake_hooks.queued)
-        fake_hooks.queued(&work, start, end);
-    if (slowdown > 1 && !CURRENT->patching) /* a launch blocks inside a range that patches */
-        fake_synchronize(CURRENT);
-}
-
-/* A kernel's handle is a small number, or the address of its symbol. Launches of one number that
- * run other instructions are of other kernels. */
-static const char *symbol_of(CUfunction function, unsigned code) {
-    static char *names[4096][1 << INSTRUCTIONS];
-    static pthread_mutex_t naming = PTHREAD_MUTEX_INITIALIZER;
-    const size_t number = (size_t)function;
-    if (number >= 4096)
-        return (const char *)function;
-    pthread_mutex_lock(&naming);
-    if (!names[number][code])
-        REQUIRE(asprintf(&names[number][code], "kernel_%zu_%x", number, code) > 0);
-    pthread_mutex_unlock(&naming);
-    return names[number][code];
-}
-
-/* Of the kernels that this thread launches from now on. */
-void fake_set_registers(unsigned count) {
-    registers = count;
-}
-
-/* A round of a loop takes 10 us, a pass over memory 2 ms, and an empty kernel 20 us. */
-static struct load benchmark(unsigned blocks, unsigned count) {
-    return (struct load){blocks == 1 ? 20e-6 : blocks == 800 ? count * 1e-5 : 2e-3};
-}
-
-CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, unsigned bx,
-                        unsigned by, unsigned bz, unsigned shared, CUstream stream, void **args,
-                        void **extra) {
-    const struct load load = f == (CUfunction)1
-                                 ? (struct load){1e-5, (double)gx * bx * *(unsigned *)args[1]}
-                             : f == BENCHMARK ? benchmark(gx, *(unsigned *)args[1])
-                                              : *(struct load *)args[0];
-    const unsigned code = fake_code_of(&load);
-    const CUfunction handle = (CUfunction)((size_t)f << INSTRUCTIONS | code);
-    const cuLaunchKernel_params params = {handle, gx,     gy,     gz,   bx,   by,
-                                          bz,     shared, stream, args, extra};
-    current = (struct launched){load, symbol_of(f, code), code,
-                                .shape = {gx, bx, shared, registers}, .stream = (size_t)stream};
-    ENTER(cuLaunchKernel, &params);
-    if (stream && stream == capturing) {
-        REQUIRE(captured->count < sizeof captured->kernels / sizeof *captured->kernels);
-        captured->kernels[captured->count++] = current;
-    } else {
-        if ((strstr(current.symbol, "ncclDev") && !getenv("FAKE_PEERS_READY")) ||
-            strstr(current.symbol, "waiter"))
-            CURRENT->holds++; /* until fake_release */
-        execute(current, false);
-    }
-    return LEAVE(cuLaunchKernel, &params, 0);
-}
-
-CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
-    const cuMemcpyDtoD_v2_params params = {to, from, size};
-    ENTER(cuMemcpyDtoD_v2, &params);
-    execute((struct launched){{.seconds = size / 1e12, .read = size, .written = size},
-                              .from = DEVICE,
-                              .to = DEVICE,
-                              .bytes = size},
-            false);
-    return LEAVE(cuMemcpyDtoD_v2, &params, 0);
-}
-
-/* Each address is a kind of memory. Pageable memory is slower, and the call waits for its copy. */
-CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
-    const cuMemcpyAsync_params params = {to, from, size, stream};
-    const bool pageable =
-        from == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE || to == CUPTI_ACTIVITY_MEMORY_KIND_PAGEABLE;
-    const struct load load = {size / (pageable ? 10e9 : 50e9), .read = size * (from == DEVICE),
-                              .written = size * (to == DEVICE)};
-    ENTER(cuMemcpyAsync, &params);
-    execute(
-        (struct launched){load, .stream = (size_t)stream, .from = from, .to = to, .bytes = size},
-        false);
-    if (pageable)
-        fake_synchronize(CURRENT);
-    return LEAVE(cuMemcpyAsync, &params, 0);
-}
-
-CUresult cuMemPrefetchAsync(CUdeviceptr at, size_t size, CUmemLocation to, unsigned flags,
-                            CUstream stream) {
-    const cuMemPrefetchAsync_v2_params params = {at, size, to, flags, stream};
-    ENTER(cuMemPrefetchAsync_v2, &params);
-    execute((struct launched){{.seconds = size / 1e12, .written = size}}, false);
-    return LEAVE(cuMemPrefetchAsync_v2, &params, 0);
-}
-
-CUresult cuGreenCtxCreate(CUgreenCtx *made, CUdevResourceDesc part, CUdevice device,
-                          unsigned flags) {
-    ENTER(cuGreenCtxCreate, NULL);
-    return LEAVE(cuGreenCtxCreate, NULL, 0);
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
-    MAY_FAIL;
-    *status = stream == capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
-    return 0;
-}
-
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-    ENTER(cuStreamBeginCapture_v2, NULL);
-    captured = calloc(1, sizeof *captured);
-    CURRENT->captures++;
-    capturing = stream;
-    return LEAVE(cuStreamBeginCapture_v2, NULL, 0);
-}
-
-/* A graph is its kernels in order, and needs no instantiation. */
-CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-    ENTER(cuStreamEndCapture, NULL);
-    *graph = (CUgraph)captured;
-    capturing = NULL;
-    CURRENT->captures--;
-    return LEAVE(cuStreamEndCapture, NULL,
-                 CURRENT->capture_broken ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : 0);
-}
-
-CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
-    const cuGraphLaunch_params params = {graph, stream};
-    ENTER(cuGraphLaunch, &params);
-    for (size_t i = 0; i < ((struct graph *)graph)->count; i++)
-        execute(((struct graph *)graph)->kernels[i], true);
-    return LEAVE(cuGraphLaunch, &params, 0);
 }

@@ -1,4 +1,4 @@
-/* What the fake CUPTI's range profiler and sampler share. */
+/* What the parts of the fake CUPTI share. */
 #pragma once
 
 #include <cupti.h>
@@ -35,7 +35,8 @@ void trace_kernel(const struct launched *kernel, double start, double end);
 
 void sample_pcs(CUcontext context, const struct launched *kernel);
 
-/* Returns how much that slows the kernel. */
+/* Each returns how much its counting slows the kernel. */
+double on_work(CUcontext context, const struct launched *kernel, bool from_graph);
 double count_instructions(CUcontext context, const struct launched *kernel, bool from_graph);
 
 static inline uint64_t unix_ns(double monotonic, double offset) {
