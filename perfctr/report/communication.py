@@ -78,8 +78,7 @@ def nccl_table(calls: list[NcclCall]) -> list[list[str]]:
 
 
 def _of_nccl(result: Result) -> str:
-    outermost = (node.region for node in tree.nodes(result) if not node.parent)
-    calls = joined_calls(call for region in outermost for call in region.nccl)
+    calls = joined_calls(call for region in tree.outermost(result) for call in region.nccl)
     return f"NCCL's calls in the outermost regions\n{grid(*nccl_table(calls))}" if calls else ""
 
 

@@ -54,8 +54,7 @@ def table(causes: list[IdleCause]) -> list[list[str]]:
 
 
 def outermost(result: Result) -> list[Region]:
-    tops = (node.region for node in tree.nodes(result) if not node.parent)
-    return [region for region in tops if region.number(IDLE) is not None]
+    return [region for region in tree.outermost(result) if region.number(IDLE) is not None]
 
 
 def headline(regions: list[Region]) -> list[str]:

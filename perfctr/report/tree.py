@@ -65,6 +65,10 @@ def nodes(result: Result) -> list[Node]:
     return [n for top in (*inside[None], *made) if top not in placed for n in place(top, None)]
 
 
+def outermost(result: Result) -> list[Region]:
+    return [node.region for node in nodes(result) if not node.parent]
+
+
 def longest(among: list[Node], most: int) -> list[Node]:
     """In their order, with the regions around them while there is room. Kernels come last."""
     chosen: set[Node] = set()

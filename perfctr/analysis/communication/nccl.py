@@ -67,7 +67,7 @@ class NcclTimes:
         seconds = (runs["end"] - runs["start"]) / 1e9
         in_graphs = seconds * (batch.calls["role"][kernels["call"]] == r.DRIVER_GRAPH)
         fresh = table(TIMES, runs, seconds=seconds, in_graphs=in_graphs)[runs["is_nccl"]]
-        lost = batch.missing & ~has(batch.calls, r.DRIVER_UNTRACED)
+        lost = batch.lost
         missed = table(TIMES, int(lost.sum()), set=sets[lost], missed=1)
 
         # Nothing that is launched later can start before the last cut.

@@ -91,7 +91,7 @@ class BusyTimes:
 
         total = members.per_region
         self._idle = total(self._idle_seen + idle * (unknown == 0))
-        self._unknown, self._rest = total(unknown), total(rest)
+        self._unknown = total(unknown)
         self._error = total(error * (unknown == 0))
         self._pageable, self._pageable_rest = total(seen["pageable"] + pageable), total(pageable)
         self._busy, self._crossed = total(seen["covered"] + work), np.zeros(members.size)

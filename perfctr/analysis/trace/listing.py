@@ -14,7 +14,7 @@ from perfctr.analysis.regions.placing import PLACED
 from perfctr.analysis.tables import appended, groups, last_of_each, no_rows, scramble, summed, table
 from perfctr.analysis.time.spans import SPAN
 from perfctr.analysis.trace.pending import OPERATION, Batch
-from perfctr.analysis.trace.slices import DISTURBED
+from perfctr.analysis.trace.slices import is_sliced
 from perfctr.installed import MAX_GPUS
 from perfctr.model.intervals import Array
 from perfctr.recording import records as r
@@ -120,12 +120,13 @@ class Listing:
         made["host"] = (calls["end"] - calls["start"])[rest] / 1e9
         self.sums = summed(np.concatenate([self.sums, traced, made]), "kernel")
         self._add_details(operations, own, ran)
-        self._add_runs(table(RUN, operations, kernel=kernels), wanted)
+        runs = table(RUN, operations, kernel=kernels)
+        self._add_runs(runs, wanted)
 
         unmarked = ~has(own, r.DRIVER_OWN_REGION)
         lost = of_rest[batch.missing[rest] & (made["marked"] == 0)]
         self.work.times.add(lost, segments=1, launches=1, uncaptured=1)
-        self._add_work(table(RUN, operations, kernel=kernels)[unmarked], gpu, wanted)
+        self._add_work(runs[unmarked], gpu, wanted)
         is_kernel = (operations["symbol"] > 0) & unmarked
         self._add_members(kernels[is_kernel], operations["symbol"][is_kernel])
 
@@ -178,8 +179,7 @@ class Listing:
     def beside(self, gpu: GpuWork) -> GpuWork:
         """For the fit: the listed launches, and as set 0 the spans of all other work."""
         own, others = self.work.samples, gpu.samples
-        listed = has(others.spans, r.SPAN_SLICE) & ~has(others.spans, DISTURBED)
-        rest = others.spans[~listed | (others.spans["set"] == 0)]
+        rest = others.spans[~is_sliced(others.spans) | (others.spans["set"] == 0)]
         spans = appended(own.spans, table(SPAN, rest, set=0))
         samples = replace(
             own,

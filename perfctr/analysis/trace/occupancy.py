@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
+from perfctr.analysis.kernels.factors import WARP
 from perfctr.model.trace import Occupancy
 
-WARP = 32
 SCHEDULERS = 4  # each has its own part of an SM's registers
 REGISTER_UNIT = 256  # a warp gets them in such lots
 

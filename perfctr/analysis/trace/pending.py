@@ -83,6 +83,12 @@ class Batch:
         mask: Array = self.is_work & (self.calls["role"] != r.DRIVER_OTHER) & ~traced
         return mask
 
+    @property
+    def lost(self) -> Array:
+        """Whether it lacks that work though it was on."""
+        mask: Array = self.missing & ~has(self.calls, r.DRIVER_UNTRACED)
+        return mask
+
 
 @dataclass
 class GpuPending:
@@ -163,7 +169,7 @@ class Pending:
         if len(cuts) < 2:
             return None
         batch, taken = self._batch(cuts, calls)
-        spans = batch.spans_of_calls[batch.missing & ~has(batch.calls, r.DRIVER_UNTRACED)]
+        spans = batch.spans_of_calls[batch.lost]
         awaited = spans[cuts["reached"][spans] > now - LONGEST_WAIT]
         if len(awaited) and now < NEVER:
             if (count := int(awaited.min())) < 2:
@@ -191,12 +197,12 @@ class Pending:
 def _mend_graphs(batch: Batch) -> None:
     """An untraced launch of a graph can overwrite a few times of the traced launch before it."""
     operations = batch.operations
-    limits = batch.cuts["reached"][batch.spans_of_calls[operations["call"]]] + TRACE_SLACK
+    cuts = batch.cuts[batch.spans_of_calls[operations["call"]]]
+    limits = cuts["reached"] + TRACE_SLACK
     of_graph = batch.calls["role"][operations["call"]] == r.DRIVER_GRAPH
     ends_slice = ~has(np.roll(batch.cuts, -1), r.SPAN_SLICE)
     last = batch.cuts["slice"][ends_slice & has(batch.cuts, r.SPAN_SLICE)]
-    slices = batch.cuts["slice"][batch.spans_of_calls[operations["call"]]]
-    late = of_graph & np.isin(slices, last) & (operations["end"] > limits)
+    late = of_graph & np.isin(cuts["slice"], last) & (operations["end"] > limits)
     following = np.minimum(np.append(operations["start"][1:], NEVER), limits)
     operations["end"][late] = following[late]
     batch.operations = operations[operations["end"] >= operations["start"]]

@@ -51,6 +51,12 @@ CAUSE = np.dtype([("set", "<i4"), ("region", "<u4"), *causes.BLAMED, *_floats("s
 OVERLAP = np.dtype([("region", "<i8"), ("group", "u1"), *_floats("excess", "crossed")])
 
 
+def is_sliced(spans: Array) -> Array:
+    """Whether each lies in a time slice, and nothing has disturbed it."""
+    mask: Array = has(spans, r.SPAN_SLICE) & ~has(spans, DISTURBED)
+    return mask
+
+
 def _holding(calls: Calls, sets: Array) -> tuple[Array, Array]:
     """Pairs of a place in `sets` and a region of that set, whose call may still be open."""
     runs, order = calls.runs_so_far(), np.argsort(sets, kind="stable")
@@ -65,7 +71,7 @@ class _Spans:
         cuts, operations = self.cuts, self.operations = batch.cuts, batch.operations
         self.batch, self.of_calls = batch, batch.spans_of_calls
         self.of_operations = self.of_calls[operations["call"]]
-        self.sliced = has(cuts, r.SPAN_SLICE) & ~has(cuts, DISTURBED)
+        self.sliced = is_sliced(cuts)
         self.sliced[0] = False
         self.whole = self.sliced & (self.total(self.of_calls, batch.missing) == 0)
         self.ends = np.where(self.whole, cuts["time"], cuts["reached"])
@@ -110,7 +116,7 @@ class SliceSums:
         self.totals = summed(appended(self.totals, more), "set")
 
     def add_spans(self, spans: Array) -> None:
-        sliced = spans["duration"] / 1e9 * (has(spans, r.SPAN_SLICE) & ~has(spans, DISTURBED))
+        sliced = spans["duration"] / 1e9 * is_sliced(spans)
         ends = has(spans, r.SPAN_LAST) & ~has(spans, r.SPAN_SHARED)
         self.add_totals(spans["set"], sliced=sliced, all_segments=ends)
 
@@ -123,7 +129,7 @@ class SliceSums:
     def add(self, batch: Batch, calls: Calls) -> None:
         spans, cuts = _Spans(batch, self.reach), batch.cuts
         self.reach = int(spans.ends[-1] * spans.whole[-1])
-        self.missed += int((batch.missing & ~has(batch.calls, r.DRIVER_UNTRACED)).sum())
+        self.missed += int(batch.lost.sum())
         gaps, own, starved = spans.gaps()
         lengths = gaps[1] - gaps[0]
         # A launch that was under way as the slice began has run there untraced.
