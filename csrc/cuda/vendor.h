@@ -78,20 +78,19 @@
     X(SassMetricsDisable) X(SassMetricsGetDataProperties) X(SassMetricsFlushData)
 
 /* Newer CUPTI releases write past the size we state, so parameters live in zeroed, padded room. */
-#define PARAMS(type, name, ...)                                                                    \
+#define PADDED(type, name, ...)                                                                    \
     struct {                                                                                       \
-        CUpti_##type##_Params params;                                                              \
+        type params;                                                                               \
         char padding[1024];                                                                        \
-    } name##_room = {.params = {.structSize = CUpti_##type##_Params_STRUCT_SIZE, __VA_ARGS__}};    \
-    CUpti_##type##_Params *const name = &name##_room.params
+    } name##_room = {.params = {__VA_ARGS__}};                                                     \
+    type *const name = &name##_room.params
 
-/* The same for PC sampling, whose structs are named in another way. */
+/* PC sampling names its structs and their sizes in another way than the rest. */
+#define PARAMS(type, name, ...)                                                                    \
+    PADDED(CUpti_##type##_Params, name, .structSize = CUpti_##type##_Params_STRUCT_SIZE,           \
+           __VA_ARGS__)
 #define PC_PARAMS(type, name, ...)                                                                 \
-    struct {                                                                                       \
-        CUpti_##type##Params params;                                                               \
-        char padding[1024];                                                                        \
-    } name##_room = {.params = {.size = CUpti_##type##ParamsSize, __VA_ARGS__}};                   \
-    CUpti_##type##Params *const name = &name##_room.params
+    PADDED(CUpti_##type##Params, name, .size = CUpti_##type##ParamsSize, __VA_ARGS__)
 
 #define DRIVER_FIELD(name, version) __typeof__(cu##name) *name;
 #define CUPTI_FIELD(name) __typeof__(cupti##name) *name;

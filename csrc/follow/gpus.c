@@ -48,6 +48,11 @@ static bool attached(const struct gpu *gpu) {
     return gpu->launches.track.clock;
 }
 
+/* An event would break a graph capture. */
+static bool can_record(const struct gpu *gpu) {
+    return gpu && attached(gpu) && !state.captures;
+}
+
 static struct gpu *bound_to(CUcontext context) {
     EACH_GPU(gpu) {
         if (gpu->context == context)
@@ -285,8 +290,7 @@ void gpus_mark(const struct region *region, bool start, bool may_share_event) {
         maybe_pause();
 }
 
-/* Without counters, work matters only in slices, and until every context has been seen to do some.
- */
+/* Without counters, work matters only in slices, and until every context has done some. */
 void gpus_review_watching(void) {
     bool done = !plan.watching && !(plan.lines && plan.late) && !implicit_wants_launches() &&
                 !state.created_count && !state.uncertain && !state.captures &&
@@ -333,7 +337,7 @@ void gpus_enter(CUcontext context, struct work *work) {
     struct gpu *gpu = !context ? NULL : work ? working_on(context) : bound_to(context);
     if (gpu && work && (regions.open || plan.sampling))
         attach(gpu);
-    const bool followed = gpu && attached(gpu) && !state.captures;
+    const bool followed = can_record(gpu);
     if (work) {
         work->listed = implicit_lists_launch();
         if (followed && plan.slicing)
@@ -352,21 +356,21 @@ void gpus_enter(CUcontext context, struct work *work) {
 
 const struct track *gpus_track(CUcontext context) {
     const struct gpu *gpu = context ? bound_to(context) : NULL;
-    return gpu && attached(gpu) && !state.captures ? &gpu->launches.track : NULL;
+    return can_record(gpu) ? &gpu->launches.track : NULL;
 }
 
 void gpus_leave(CUcontext context) {
     struct gpu *gpu = context ? bound_to(context) : NULL;
-    if (gpu && attached(gpu) && !state.captures)
+    if (can_record(gpu))
         launches_leave(&gpu->launches);
     implicit_end_launch();
-    if (gpu && attached(gpu) && !state.captures && plan.slicing) /* this call may have put it off */
+    if (can_record(gpu) && plan.slicing) /* this call may have put it off */
         launches_advance(&gpu->launches, regions.open, state.tracing_all);
 }
 
 void gpus_before_graph(void) {
     EACH_GPU(gpu) {
-        if (attached(gpu) && !state.captures)
+        if (can_record(gpu))
             launches_before_graph(&gpu->launches);
     }
 }
@@ -375,7 +379,7 @@ void gpus_capture_begins(void) {
     EACH_GPU(gpu) {
         if (regions.open)
             attach(gpu);
-        if (attached(gpu) && !state.captures)
+        if (can_record(gpu))
             launches_capture_begins(&gpu->launches);
     }
     state.captures++;

@@ -101,9 +101,10 @@ static bool capture_is_over(CUresult result) {
 
 static void on_exit_from(enum role role, const CUpti_CallbackData *call) {
     const CUresult result = *(const CUresult *)call->functionReturnValue;
-    const struct track *const track = gpus_track(call->context);
+    const struct track *const track =
+        driver_call_is_open(call->correlationId) ? gpus_track(call->context) : NULL;
     cubins_await(NULL, NULL);
-    if (track && driver_call_is_open(call->correlationId))
+    if (track)
         driver_call_ends(track, result == CUDA_SUCCESS);
     if (role == BEGIN_CAPTURE ? result != CUDA_SUCCESS
                               : role == END_CAPTURE && capture_is_over(result)) {

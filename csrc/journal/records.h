@@ -324,8 +324,7 @@ struct cut_record {
     int64_t reached; /* and the GPU reached it */
 };
 
-/* A wait or a copy that holds the host for this many nanoseconds gets a record outside slices too.
- */
+/* A wait or a copy that holds the host this many nanoseconds is recorded outside slices too. */
 enum waiting {
     LONG_WAIT = 100000,
 };

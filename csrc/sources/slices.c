@@ -33,8 +33,7 @@ static void draw(struct slices *s, int64_t now) {
     s->period_end = now + SLICE_LENGTH * one_in;
 }
 
-/* Random slices alone are expected to cost up to the allowance times the logarithm of the launches.
- */
+/* Random slices alone may cost the allowance times the logarithm of the launches. */
 void slices_first_call(struct slices *s) {
     const int64_t now = now_ns();
     if (s->spent < 4 * budget(s, now))
