@@ -9,7 +9,9 @@ import perfctr
 
 def run(cli, code, **variables):
     command = cli.script(code)
-    done = subprocess.run(command, env=cli.environment | variables, capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=cli.environment | variables, cwd=cli.folder, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     assert not list((cli.folder / "tmp").iterdir())
     return done.stdout.split()
