@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec.msgpack import decode, encode
 
 from perfctr.model.errors import UsageError
 from perfctr.recording.mailbox import write_whole
@@ -18,12 +19,23 @@ T = TypeVar("T")
 NAME = "checkpoint"
 
 
-def _pack(array: Any) -> Any:
-    if isinstance(array, np.generic):
-        return array.item()
-    file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
-    return file.getbuffer()
+def _encoded(state: object) -> Iterator[bytes]:
+    """MessagePack, one array at a time. All at once would take twice the memory of the sums."""
+    arrays, placeholder = [], os.urandom(16)
+
+    def set_aside(array: Any) -> Any:
+        if isinstance(array, np.generic):
+            return array.item()
+        arrays.append(array)
+        return placeholder
+
+    first, *rest = encode(state, enc_hook=set_aside).split(encode(placeholder))
+    yield first
+    for array, following in zip(arrays, rest, strict=True):
+        file = io.BytesIO()
+        np.save(file, array, allow_pickle=False)
+        yield encode(file.getbuffer())
+        yield following
 
 
 def _unpack(kind: type, stored: bytes) -> Any:
@@ -33,7 +45,7 @@ def _unpack(kind: type, stored: bytes) -> Any:
 def load(path: Path, kind: type[T]) -> T:
     """With no file, the fold begins afresh."""
     try:
-        return msgspec.msgpack.decode(path.read_bytes(), type=kind, dec_hook=_unpack)
+        return decode(path.read_bytes(), type=kind, dec_hook=_unpack)
     except FileNotFoundError:
         return kind()
     except (OSError, EOFError, msgspec.DecodeError) as error:
@@ -62,5 +74,5 @@ def save(path: Path, state: object, delete_folded: Callable[[], None]) -> None:
     """Does nothing while the run is being read, or if the disk is full."""
     with _locked(path.parent, fcntl.LOCK_EX | fcntl.LOCK_NB) as free, contextlib.suppress(OSError):
         if free:
-            write_whole(path, msgspec.msgpack.encode(state, enc_hook=_pack))
+            write_whole(path, _encoded(state))
             delete_folded()

@@ -11,6 +11,7 @@ import math
 import os
 import struct
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -33,10 +34,14 @@ def hex_digits(uuid: str) -> str:
     return uuid.removeprefix("GPU-").replace("-", "")
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_whole(path: Path, parts: Iterable[bytes]) -> None:
     draft = path.with_name(f"{path.name}.{os.getpid()}")
-    draft.write_bytes(data)
-    draft.replace(path)
+    try:
+        with draft.open("wb") as file:
+            file.writelines(parts)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def is_running(pid: int) -> bool:
@@ -52,7 +57,7 @@ class Mailbox:
 
     def post(self, order: Order) -> None:
         self.path.mkdir(exist_ok=True)
-        write_whole(self.path / "order.json", json.dumps(asdict(order)).encode())
+        write_whole(self.path / "order.json", [json.dumps(asdict(order)).encode()])
 
     def order(self) -> Order | None:
         try:
@@ -65,7 +70,7 @@ class Mailbox:
 
     def set(self, gpu: str, state: str, text: str = "") -> None:
         with contextlib.suppress(OSError):  # the folder has gone, or the disk is full
-            write_whole(self.path / f"{gpu}.{state}", text.encode())
+            write_whole(self.path / f"{gpu}.{state}", [text.encode()])
 
     def failure(self, gpu: str) -> str | None:
         for name in (gpu, "all"):
