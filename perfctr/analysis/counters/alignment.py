@@ -67,15 +67,13 @@ def find_offset(
     middle = shared[max(len(shared) - MOST_SAMPLES, 0) // 2 :][:MOST_SAMPLES]
     some = Samples(samples.starts[middle], samples.ends[middle], samples.values[middle])
     near = (pieces.ends > some.starts[0] - FARTHEST) & (pieces.starts < some.ends[-1] + FARTHEST)
+    their_work = Pieces(pieces.starts[near], pieces.ends[near], pieces.labels[near])
+    moves = np.broadcast_to(moving, near.shape)[near]
     counters = np.argsort(-np.count_nonzero(some.values, axis=0), kind="stable")[:MOST_COUNTERS]
 
     @cache
     def misfit(steps: int) -> float:
-        offset = (start + steps * STEP) * moving
-        moved = Pieces(
-            (pieces.starts + offset)[near], (pieces.ends + offset)[near], pieces.labels[near]
-        )
-        fit = Fit(some, moved, with_profiles=False)
+        fit = Fit(some, their_work.moved((start + steps * STEP) * moves), with_profiles=False)
         return float(sum(np.log(fit.misfit(some.values[:, at]) + LEAST_MISFIT) for at in counters))
 
     hinted = 0 if hint is None else round((hint - start) / STEP)

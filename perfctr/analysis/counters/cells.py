@@ -6,7 +6,8 @@ pieces shares corrections to that line, and a profile along their length. It has
 one length and the same labels before it, as those tell what it works on and what is in the cache.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -32,6 +33,16 @@ class Pieces:
     labels: Array  # from 0
     uneven: Array | None = None  # whether each may have idled, as where the GPU waits for the host
     names: Array | None = None  # a hash of each one's label, which is the same in every chunk
+
+    @cached_property
+    def contexts(self) -> Array:
+        return _contexts(self)
+
+    def moved(self, offset: Array | float) -> "Pieces":
+        """Their contexts stay the same, and are slow to find."""
+        moved = replace(self, starts=self.starts + offset, ends=self.ends + offset)
+        moved.contexts = self.contexts
+        return moved
 
 
 def _contexts(pieces: Pieces) -> Array:
@@ -69,7 +80,11 @@ class Cells:
         self.label = pieces.labels[self.piece]
         self.name = (pieces.labels if pieces.names is None else pieces.names)[self.piece]
         self.uneven = False if pieces.uneven is None else pieces.uneven[self.piece]
-        self.context = np.unique(_contexts(pieces)[self.piece], return_inverse=True)[1]
+        self._pieces = pieces
+
+    @cached_property
+    def context(self) -> Array:
+        return np.unique(self._pieces.contexts[self.piece], return_inverse=True)[1]
 
 
 def _ranks(groups: Array, stakes: Array) -> Array:
