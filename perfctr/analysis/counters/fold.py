@@ -9,6 +9,7 @@ import numpy as np
 from perfctr.analysis.counters.chunk import ChunkFit, Sampled
 from perfctr.analysis.counters.fit import Samples
 from perfctr.analysis.counters.sums import SamplerState
+from perfctr.analysis.gpu import GpuWork
 from perfctr.analysis.kernels.code import Cubins
 from perfctr.analysis.kernels.factors import WARP
 from perfctr.analysis.kernels.known import Kernels, fold_mixes
@@ -62,17 +63,19 @@ class SampleFold:
         while active := [
             u for u in users if len(u.work.samples.spans) or (u.work.attached and u.running)
         ]:
-            listed = (each.work for each in map(_listing, active) if each)
-            works = (*(user.work for user in active), *listed)
-            ends = np.sort(np.concatenate([work.samples.spans["end"] for work in works])) / 1e9
+            marked = _ends([user.work for user in active])
+            listed = _ends([each.work for each in map(_listing, active) if each])
+            ends = [*marked[-1:], *listed[-1:]]
             if not any(user.work.attached and user.running for user in active):
-                known_until = min(known_until, ends[-1]) if known_until == math.inf else known_until
+                known_until = max(ends) if known_until == math.inf else known_until
             began = max(state.until, min(map(_first_unfolded, active)))
-            length = min([CHUNK_SECONDS, *(ends[CHUNK_SPANS:][:1] - began)])
+            # Spans and listed kernels are fitted one after the other, so each may fill a chunk.
+            full = (each[CHUNK_SPANS] for each in (marked, listed) if len(each) > CHUNK_SPANS)
+            length = min(CHUNK_SECONDS, min(full, default=math.inf) - began)
             if length > 0 and began + length * (1 + SPARE) < known_until < math.inf:
                 self._fold_chunk(active, began, began + length, -math.inf)
-            elif last and len(ends):
-                return self._fold_chunk(active, began, ends[-1] + SPARE, ends[-1])
+            elif last and ends:
+                return self._fold_chunk(active, began, max(ends) + SPARE, max(ends))
             else:
                 return None
         if known_until < math.inf:
@@ -121,6 +124,11 @@ class SampleFold:
         for path in self._box.sample_files(self._gpu, until=self._state.until)[:-1]:
             with contextlib.suppress(OSError):
                 path.unlink()
+
+
+def _ends(works: list[GpuWork]) -> Array:
+    """Of the spans that wait for samples, in order."""
+    return np.sort(np.concatenate([[], *(work.samples.spans["end"] / 1e9 for work in works)]))
 
 
 def _listing(user: User) -> Listing | None:
