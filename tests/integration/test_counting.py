@@ -42,10 +42,11 @@ def test_a_single_launch_keeps_what_one_pass_counts_and_names_the_remedy(fake):
 
 
 def test_a_single_launch_gets_a_rate_from_counters_that_do_not_slow_it(fake):
-    work = fake.python("--counting windows -g MEM", LOOP.format(calls=1))["work"]
+    code = LOOP.format(calls=1).replace("2e-3", "0.03")  # longer than a stall of the host
+    work = fake.python("--counting windows -g MEM", code)["work"]
     assert (work["dram_read_bytes"].value, work["dram_read_bytes"].quality) == (4096, "exact")
     assert work["gpu_time"].quality == "estimated"
-    assert work["gpu_time"].value == approx(2e-3, rel=0.3)
+    assert work["gpu_time"].value == approx(0.03, abs=HOST_STALL)
 
 
 @pytest.mark.parametrize("mode", ["", "--replay"])
