@@ -42,11 +42,13 @@ def test_a_single_launch_keeps_what_one_pass_counts_and_names_the_remedy(fake):
 
 
 def test_a_single_launch_gets_a_rate_from_counters_that_do_not_slow_it(fake):
-    code = LOOP.format(calls=1).replace("2e-3", "0.03")  # longer than a stall of the host
-    work = fake.python("--counting windows -g MEM", code)["work"]
-    assert (work["dram_read_bytes"].value, work["dram_read_bytes"].quality) == (4096, "exact")
-    assert work["gpu_time"].quality == "estimated"
-    assert work["gpu_time"].value == approx(0.03, abs=HOST_STALL)
+    """A stall of the host lengthens one run. The window's own cost would lengthen all three."""
+    code = LOOP.format(calls=1)
+    runs = [fake.python("--counting windows -g MEM", code)["work"] for _ in range(3)]
+    for work in runs:
+        assert (work["dram_read_bytes"].value, work["dram_read_bytes"].quality) == (4096, "exact")
+        assert work["gpu_time"].quality == "estimated"
+    assert min(work["gpu_time"].value for work in runs) == approx(2e-3, rel=0.3)
 
 
 @pytest.mark.parametrize("mode", ["", "--replay"])
