@@ -66,8 +66,8 @@ class SampleFold:
             marked = _ends([user.work for user in active])
             listed = _ends([each.work for each in map(_listing, active) if each])
             ends = [*marked[-1:], *listed[-1:]]
-            if not any(user.work.attached and user.running for user in active):
-                known_until = max(ends) if known_until == math.inf else known_until
+            if known_until == math.inf and not any(u.work.attached and u.running for u in active):
+                known_until = max(ends)
             began = max(state.until, min(map(_first_unfolded, active)))
             # Spans and listed kernels are fitted one after the other, so each may fill a chunk.
             full = (each[CHUNK_SPANS] for each in (marked, listed) if len(each) > CHUNK_SPANS)
