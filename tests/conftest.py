@@ -4,6 +4,8 @@ import pytest
 from fakes.build import build, variables
 from support import PRELUDE, TESTS, Cli
 
+pytest_plugins = ["timed"]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):

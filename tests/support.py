@@ -49,12 +49,14 @@ class Cli:
             text=True,
             timeout=timeout,
         )
-        assert "Traceback" not in done.stderr, done.stderr
+        if "Traceback" in done.stderr:
+            raise subprocess.SubprocessError(done.stderr)
         return Run(done.returncode, done.stdout, done.stderr, self.output)
 
     def measure(self, options, *command, status=0, marked=True, **settings):
         run = self.run(*options.split(), *["-m"] * marked, "-o", self.output, *command, **settings)
-        assert run.status == status, run.stderr
+        if run.status != status:
+            raise subprocess.SubprocessError(f"status {run.status}, not {status}\n{run.stderr}")
         return run
 
     def script(self, code):

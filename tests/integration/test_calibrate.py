@@ -11,6 +11,7 @@ from perfctr.calibration import kernels
 from perfctr.insight.roofline.profile import read_profile
 
 
+@pytest.mark.timed
 def test_rates_are_work_over_time_and_the_profile_opens(fake):
     run = fake.run("calibrate", "-o", "gpu.json")
     assert (run.status, run.stderr) == (0, "")

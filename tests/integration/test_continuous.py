@@ -50,6 +50,7 @@ def check_varying(fake, result):
     right(result["step"]["flops"], truth["dp"] + truth["tensor"])
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("seconds", ["2e-3 * size", "1e-3"], ids=["time follows", "steady time"])
 def test_calls_that_differ_are_all_counted_in_one_run(fake, seconds):
     run = fake.python("-g ROOFLINE", VARYING.format(calls=400, seconds=seconds))
@@ -62,6 +63,7 @@ def test_calls_that_differ_are_all_counted_in_one_run(fake, seconds):
     assert run["multiply"]["tensor_flop_rate"].value > 0
 
 
+@pytest.mark.timed
 def test_samples_on_a_clock_that_is_off(fake):
     run = fake.python(
         "-g ROOFLINE", VARYING.format(calls=400, seconds="2e-3 * size"), FAKE_LATE_US=80
@@ -69,6 +71,7 @@ def test_samples_on_a_clock_that_is_off(fake):
     check_varying(fake, run.result)
 
 
+@pytest.mark.timed
 @pytest.mark.soak
 def test_a_long_run_is_folded_as_it_goes(fake):
     code = """
@@ -80,6 +83,7 @@ def test_a_long_run_is_folded_as_it_goes(fake):
     check_varying(fake, run.result)
 
 
+@pytest.mark.timed
 def test_flops_inside_a_graph(fake):
     code = """
         gpu.use()
@@ -97,6 +101,7 @@ def test_flops_inside_a_graph(fake):
     right(step["dp_flops"], 200 * 2e9)
 
 
+@pytest.mark.timed
 def test_a_mix_that_was_never_measured_is_bounded_by_its_opcodes(fake):
     code = 'gpu.use()\nwith region("once"): gpu.launch(1e-2, dfma=1e9, dadd=3e9)'
     once = fake.python("-g FLOPS_DP", code)["once"]
@@ -134,6 +139,7 @@ def test_a_few_lost_samples_are_filled_in_and_many_are_unavailable(fake):
     assert "lost" in read.reason
 
 
+@pytest.mark.timed
 def test_another_program_s_work_is_never_silently_added(fake):
     (fake.folder / "other.py").write_text(
         "import fakegpu as gpu\ngpu.use(); print(flush=True)\n"

@@ -14,6 +14,7 @@ LOOP = """
 """
 
 
+@pytest.mark.timed
 def test_replay_is_exact_and_times_an_uncounted_run(fake):
     run = fake.python("-g FLOPS_DP,MEM --replay", LOOP.format(calls=10))
     work = run["work"]
@@ -25,6 +26,7 @@ def test_replay_is_exact_and_times_an_uncounted_run(fake):
     assert "run 3 of 3" in run.stderr
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("calls", [3, 10, 200])
 def test_one_run_gives_the_same_count_and_a_rate_free_of_the_slowdown(fake, calls):
     work = fake.python("--counting windows -g FLOPS_DP", LOOP.format(calls=calls))["work"]
@@ -41,14 +43,12 @@ def test_a_single_launch_keeps_what_one_pass_counts_and_names_the_remedy(fake):
         assert "--replay" in work[key].reason
 
 
+@pytest.mark.timed
 def test_a_single_launch_gets_a_rate_from_counters_that_do_not_slow_it(fake):
-    """A stall of the host lengthens one run. The window's own cost would lengthen all three."""
-    code = LOOP.format(calls=1)
-    runs = [fake.python("--counting windows -g MEM", code)["work"] for _ in range(3)]
-    for work in runs:
-        assert (work["dram_read_bytes"].value, work["dram_read_bytes"].quality) == (4096, "exact")
-        assert work["gpu_time"].quality == "estimated"
-    assert min(work["gpu_time"].value for work in runs) == approx(2e-3, rel=0.3)
+    work = fake.python("--counting windows -g MEM", LOOP.format(calls=1))["work"]
+    assert (work["dram_read_bytes"].value, work["dram_read_bytes"].quality) == (4096, "exact")
+    assert work["gpu_time"].quality == "estimated"
+    assert work["gpu_time"].value == approx(2e-3, rel=0.3)
 
 
 @pytest.mark.parametrize("mode", ["", "--replay"])
@@ -134,6 +134,7 @@ def test_a_hundred_thousand_calls_are_all_kept(fake):
     assert (work.calls, work["dp_flops"].value) == (100_000, 1_000_000)
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("mode", ["", "--replay"])
 def test_a_region_may_start_before_cuda_does(fake, mode):
     code = """
@@ -176,17 +177,20 @@ def test_a_region_covers_copies_and_other_threads_launches(fake):
     assert fake.python("-g MEM", code)["step"]["dram_read_bytes"].value == 1024
 
 
+@pytest.mark.timed
 def test_asynchronous_work_is_timed_on_the_gpu(fake):
     work = fake.python("-g TIME", LOOP.format(calls=100))["work"]
     assert (work["gpu_time"].value, work["gpu_time"].quality) == (approx(0.2, rel=0.02), "exact")
     assert work["wall_time"].value < 0.05
 
 
+@pytest.mark.timed
 def test_work_still_queued_at_exit_is_measured(fake):
     code = 'gpu.use()\nwith region("work"): gpu.launch(0.3)'
     assert fake.python("-g TIME", code)["work"]["gpu_time"].value == approx(0.3, rel=0.05)
 
 
+@pytest.mark.timed
 def test_a_marker_around_a_loop_gets_counts_and_a_rate_from_one_run(fake):
     code = """
         gpu.use()
@@ -202,6 +206,7 @@ def test_a_marker_around_a_loop_gets_counts_and_a_rate_from_one_run(fake):
     assert 0.29 < loop["wall_time"].value < 0.4  # a busy host adds to it
 
 
+@pytest.mark.timed
 def test_host_time_inside_a_long_call_stays_in_its_gpu_time(fake):
     code = """
         gpu.use()
@@ -226,6 +231,7 @@ def test_a_heavy_warm_up_call_is_not_scaled_up(fake):
     )
 
 
+@pytest.mark.timed
 def test_calls_of_two_sizes_are_told_apart(fake):
     code = """
         gpu.use()
@@ -282,6 +288,7 @@ def test_work_is_followed_from_context_to_context_and_past_a_limit_is_unavailabl
     assert "contexts" in run["many"]["dram_read_bytes"].reason
 
 
+@pytest.mark.timed
 def test_a_context_that_waits_for_another_holds_the_program_up_only_briefly(fake):
     code = """
         with region("both"):
@@ -309,6 +316,7 @@ GRAPH = """
 """
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize(
     "options", ["-g TIME", "-g MEM", "-g FLOPS_DP,MEM", "-g FLOPS_DP,MEM --replay"]
 )
@@ -398,6 +406,7 @@ def test_every_call_is_counted_while_that_is_cheap(fake, seconds, grid):
     assert (read.value, read.quality) == (6, "exact")
 
 
+@pytest.mark.timed
 def test_overhead_sets_how_much_is_counted(fake):
     runs = (
         fake.python(f"--counting windows -g MEM --overhead {p}", LOOP.format(calls=100))
@@ -408,6 +417,7 @@ def test_overhead_sets_how_much_is_counted(fake):
     assert (most or 1) > 0.1  # an exact count has no coverage
 
 
+@pytest.mark.timed
 def test_a_long_call_that_repeats_is_never_counted_whole(fake):
     code = """
         gpu.use()

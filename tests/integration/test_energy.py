@@ -22,6 +22,7 @@ LOOP = """
 """
 
 
+@pytest.mark.timed
 def test_queued_work_is_integrated_over_its_gpu_times_on_the_card_with_its_uuid(fake):
     run = fake.python("-g ENERGY", LONG.format(device=1), FAKE_GPUS=2)
     for name, watts in (("hot", 500), ("cool", 200)):
@@ -43,11 +44,13 @@ def test_queued_work_is_integrated_over_its_gpu_times_on_the_card_with_its_uuid(
     assert not run.result.warnings
 
 
+@pytest.mark.timed
 def test_a_run_longer_than_nvml_s_buffer_keeps_all_samples(fake):
     code = 'gpu.use()\nwith region("work"): gpu.launch(3, watts=400)'
     assert fake.python("-g ENERGY", code)["work"]["energy"].value == approx(1200, rel=0.01)
 
 
+@pytest.mark.timed
 def test_a_fixed_loop_gives_its_total_and_names_the_remedy_for_its_parts(fake):
     run = fake.python("-g ENERGY", LOOP)
     step = run["step"]["energy"]
@@ -59,6 +62,7 @@ def test_a_fixed_loop_gives_its_total_and_names_the_remedy_for_its_parts(fake):
     assert run["hot"]["peak_power"].quality == "unavailable"
 
 
+@pytest.mark.timed
 def test_pauses_split_a_fixed_loop_and_stay_out_of_its_time_and_energy(fake):
     run = fake.python("-g ENERGY --pauses", LOOP)
     for name, joules in (("hot", 120), ("cool", 79.2), ("step", 199.2)):
@@ -67,6 +71,7 @@ def test_pauses_split_a_fixed_loop_and_stay_out_of_its_time_and_energy(fake):
     assert "--pauses" in run["step"]["wall_time"].reason
 
 
+@pytest.mark.timed
 def test_pauses_that_fail_are_reported_and_the_run_goes_on(fake):
     run = fake.python("-g ENERGY --pauses", LOOP, FAKE_FAIL="cuLaunchHostFunc:2")
     assert "the pauses stopped: out of memory" in run.stderr
@@ -84,6 +89,7 @@ def test_flops_and_bytes_per_joule_come_with_their_groups(fake):
     assert "sp_flops_per_joule" not in step
 
 
+@pytest.mark.timed
 def test_throttling_comes_with_its_reason(fake):
     code = 'gpu.use()\nwith region("work"): gpu.launch(1, watts=700); gpu.launch(1, watts=300)'
     work = fake.python("-g ENERGY", code)["work"]
@@ -113,6 +119,7 @@ def test_energy_never_comes_from_slowed_work(fake):
     )
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize(
     ("sensor", "name"), [("counter", "energy counter"), ("instant", "instant")]
 )
@@ -132,6 +139,7 @@ def test_a_card_without_any_power_sensor_is_refused(fake):
     )
 
 
+@pytest.mark.timed
 def test_time_energy_and_util_need_no_counter_permission(fake):
     denied = {"FAKE_FAIL": "cuptiProfilerInitialize:35"}
     run = fake.python("-g TIME,ENERGY,UTIL", LONG.format(device=0), **denied)
@@ -147,6 +155,7 @@ def test_util_is_refused_on_a_card_without_performance_monitoring(fake):
     assert "Hopper" in fake.python("-g UTIL", "", status=125, FAKE_NO_GPM=1).stderr
 
 
+@pytest.mark.timed
 def test_a_loop_in_step_with_the_sensor_gets_an_interval_that_allows_for_it(fake):
     code = """
         gpu.use()
@@ -160,6 +169,7 @@ def test_a_loop_in_step_with_the_sensor_gets_an_interval_that_allows_for_it(fake
     assert "keep step" in power.reason
 
 
+@pytest.mark.timed
 def test_clocks_come_only_from_readings_inside_a_region(fake):
     code = """
         gpu.use()

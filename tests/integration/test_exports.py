@@ -30,6 +30,7 @@ def test_a_plot_without_roofline_is_refused_before_the_run(host):
     assert not (host.folder / "started").exists()
 
 
+@pytest.mark.timed
 def test_a_trace_has_every_call_on_its_region_s_track_and_the_power(fake):
     code = """
         gpu.use()

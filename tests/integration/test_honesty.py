@@ -5,6 +5,7 @@ from pytest import approx
 from support import TESTS, compile_program, covers
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("sizes", [[100] + [1] * 49, [256, 64, 16, 4, 1]], ids=["first", "shrink"])
 def test_a_call_is_not_taken_for_one_with_another_grid(fake, sizes):
     code = f"""
@@ -19,6 +20,7 @@ def test_a_call_is_not_taken_for_one_with_another_grid(fake, sizes):
     assert work["gpu_time"].value == approx(3e-4 * sum(sizes), rel=0.2)
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("slow_call", [0, 1, 2])
 @pytest.mark.parametrize("launches", [1, 3])
 def test_a_host_stall_in_a_counted_call_is_kept(fake, slow_call, launches):
@@ -49,6 +51,7 @@ def test_an_estimate_says_when_it_leaves_out_work_that_no_pass_saw(fake):
     )
 
 
+@pytest.mark.timed
 def test_energy_includes_counted_work_that_never_ran_uncounted(fake):
     code = """
         gpu.use()
@@ -60,6 +63,7 @@ def test_energy_includes_counted_work_that_never_ran_uncounted(fake):
     assert fake.python("-g MEM,ENERGY", code)["work"]["energy"].value == approx(750, rel=0.05)
 
 
+@pytest.mark.timed
 def test_waiting_that_counting_took_over_from_another_region_is_in_its_interval(fake):
     code = """
         gpu.use()
@@ -78,6 +82,7 @@ def test_waiting_that_counting_took_over_from_another_region_is_in_its_interval(
     assert run["host"]["wall_time"].quality == "exact"
 
 
+@pytest.mark.timed
 def test_counting_on_one_gpu_widens_the_times_of_another(fake):
     code = """
         gpu.use(1); gpu.launch(); gpu.use(0)
@@ -114,6 +119,7 @@ def test_another_thread_s_work_during_a_capture_is_not_silently_left_out(fake, g
     assert "during a graph capture" in fake.python(f"-g {group}", code)["work"]["gpu_time"].reason
 
 
+@pytest.mark.timed
 def test_time_notices_work_on_a_context_that_was_idle_at_first(fake):
     code = """
         gpu.use()

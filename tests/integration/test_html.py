@@ -310,6 +310,7 @@ def test_240_regions_whose_names_differ_at_the_end_are_told_apart(show):
     assert len(names(page, "#spread")) == 11
 
 
+@pytest.mark.timed
 def test_a_rank_that_is_slow_on_the_host(show, fake):
     script = fake.script("""
         gpu.use()
@@ -374,6 +375,7 @@ def test_a_training_run_from_an_h100(show):
     assert page.inner_text("#timeline .readout").startswith("backward: a call of")
 
 
+@pytest.mark.timed
 def test_a_timeline_shows_counters_and_marked_regions(show, fake):
     code = """
         gpu.use()

@@ -1,5 +1,6 @@
 """Busy and idle time, its causes, and what verdicts and comparisons make of them."""
 
+import numpy as np
 import pytest
 from pytest import approx
 from support import covers
@@ -39,6 +40,7 @@ LOOPS = """
 """
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("options", ["-g TIME", "-g MEM"])
 def test_slices_estimate_the_busy_time_of_calls_that_differ(fake, options):
     run = fake.python(f"{options} --overhead 10%", LOOPS, FAKE_LAUNCH_US=3)
@@ -78,6 +80,7 @@ PLANTED = """
 """
 
 
+@pytest.mark.timed
 def test_each_planted_cost_is_named(fake):
     run = fake.python("-g TIME", PLANTED)
     step = run["step"]
@@ -101,6 +104,7 @@ def test_with_no_markers_host_code_is_told_by_the_wait_before_it(fake):
     assert first.seconds.value > 0.149
 
 
+@pytest.mark.timed
 def test_a_data_loader_comes_first_in_the_ranking(fake):
     result = fake.python("-g ROOFLINE", PLANTED).result
     first = verdicts.ranked(result)[0]
@@ -121,19 +125,37 @@ PIPE = """
 """
 
 
+# `struct logged` of fakes/fake.h
+LOGGED = np.dtype(
+    [("start", "f8"), ("end", "f8"), ("load", "10f8"), ("pid", "i4"), ("kernel", "?")], align=True
+)
+
+
+def time_in_use(work):
+    """The length of the union of the intervals."""
+    work = np.sort(work, order="start")
+    reached = np.maximum.accumulate(work["end"])
+    gaps = np.maximum(work["start"][1:] - reached[:-1], 0)
+    return reached[-1] - work["start"][0] - gaps.sum()
+
+
 def test_overlapping_streams_get_their_own_time_and_no_exact_gpu_time(fake):
-    result = fake.python("-g MEM --kernels", PIPE.replace("STREAMS", "4")).result
+    """How far the streams overlap depends on the host's speed, so the truth is the fake's log."""
+    result = fake.python("-g MEM --kernels", PIPE.replace("STREAMS", "4"), FAKE_LOG=1).result
+    work = np.fromfile(fake.folder / "load.0", LOGGED)
+    assert time_in_use(work) < 0.75 * 160 * 3.5e-3  # they do overlap
     sweep, compute = result["sweep"], result["compute"]
     assert sweep["gpu_time"].quality == "exact"
-    assert sweep["gpu_busy_time"].value == approx(20 * 7e-3, rel=0.15)  # two rounds, side by side
+    assert sweep["gpu_busy_time"].value == approx(time_in_use(work), rel=1e-3)
     assert "other streams" in compute["gpu_time"].reason
-    assert compute["gpu_busy_time"].value == approx(20 * 4e-3, rel=0.25)
+    assert compute["gpu_busy_time"].value == approx(time_in_use(work[work["kernel"]]), rel=1e-3)
     assert result.kernels("compute")[0]["gpu_time"].value == approx(160 * 2e-3, rel=1e-3)
     own = compute["gpu_busy_time"].value + compute["gpu_idle_time"].value
     assert compute["dram_bandwidth"].value == approx(compute["dram_bytes"].value / own)
     assert len(result.streams) == 4
 
 
+@pytest.mark.timed
 def test_one_stream_keeps_its_exact_times(fake):
     result = fake.python("-g TIME", PIPE.replace("STREAMS", "1")).result
     assert {region["gpu_time"].quality for region in result} == {"exact"}
@@ -156,6 +178,7 @@ def test_work_that_was_not_traced_is_never_called_idle(fake, options, variables,
     assert reason in model["gpu_busy_time"].reason
 
 
+@pytest.mark.timed
 def test_launches_are_not_watched_between_slices(fake):
     """The fake's trace takes 100 us a launch, so tracing them all would take 2 s."""
     code = """
@@ -178,6 +201,7 @@ STEPS = """
 """
 
 
+@pytest.mark.timed
 def test_compare_tells_waiting_that_moved_from_work_and_from_a_slower_host(fake):
     base = {"host": 0.01, "forward": 0.004, "optimizer": 0.012}
     for name, change in {
@@ -220,6 +244,7 @@ def test_a_copy_with_no_record_is_not_idle_time(fake):
     )
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("options", ["", "--kernels"])
 def test_work_beside_a_kernel_from_outside_all_regions(fake, options):
     code = """
@@ -235,6 +260,7 @@ def test_work_beside_a_kernel_from_outside_all_regions(fake, options):
     assert "other streams" in beside["gpu_time"].reason
 
 
+@pytest.mark.timed
 def test_launches_do_not_wait_for_another_thread_s_copy(fake):
     code = """
         import threading

@@ -56,6 +56,7 @@ def test_it_lets_go_of_cupti_the_counters_and_its_threads_even_after_an_error(fa
     assert run(fake, code) == ["3", "0", "0"]
 
 
+@pytest.mark.timed
 def test_energy(fake):
     code = """
         import perfctr
@@ -177,6 +178,7 @@ AFTER_THE_PROFILER = """
 """
 
 
+@pytest.mark.timed
 def test_after_torch_profiler_it_gives_all_that_needs_no_callback(fake):
     run(fake, AFTER_THE_PROFILER)
     step = perfctr.load(fake.folder / "program.py.json")["step"]

@@ -37,6 +37,7 @@ def test_a_decorator_keeps_the_function_s_identity_and_needs_a_name():
         marker.region(double)
 
 
+@pytest.mark.timed
 def test_every_way_to_mark_a_region(host):
     code = """
         import asyncio
@@ -70,6 +71,7 @@ def test_every_way_to_mark_a_region(host):
     assert run["pair"]["gpu_time"].value is None
 
 
+@pytest.mark.timed
 def test_overlapping_regions(host):
     code = """
         marker.start("a"); time.sleep(0.1); marker.start("b"); time.sleep(0.1)
@@ -79,6 +81,7 @@ def test_overlapping_regions(host):
     assert [run[name]["wall_time"].value for name in "ab"] == approx([0.2, 0.3], abs=0.05)
 
 
+@pytest.mark.timed
 def test_a_call_left_open_is_left_out_and_reported(host):
     code = """
         marker.start("leaky"); time.sleep(0.3)

@@ -155,6 +155,7 @@ def test_mpi4py_with_no_markers(host, mpi):
     assert predicted(host, stored, "--network", "ethernet-100g")["ranks"] == 2
 
 
+@pytest.mark.timed
 def test_a_straggler_is_named_with_its_region_and_the_wait_for_it(host, mpi):
     output, files = mpi.each_rank(host, 3, built(mpi, host, TESTS / "programs/straggler.c"))
     entered = np.array(sorted(tuple(map(float, line.split())) for line in output.splitlines()))
@@ -173,6 +174,7 @@ def test_a_straggler_is_named_with_its_region_and_the_wait_for_it(host, mpi):
     assert (run.status, "no trace of rank 2 of 3" in run.stderr) == (2, True)
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("way", ["test", "iprobe", "probe", "late_cancel", "buffered", "idup"])
 def test_however_a_rank_waits_the_late_one_is_named(host, mpi, way):
     program = built(mpi, host, TESTS / "programs/waiting.c")
@@ -191,6 +193,7 @@ def test_however_a_rank_waits_the_late_one_is_named(host, mpi, way):
     assert found["job_time"]["value"] == approx(late, rel=0.25)
 
 
+@pytest.mark.timed
 def test_calls_that_are_only_timed_keep_their_time_and_may_be_waiting(host, mpi):
     run = mpi.all_ranks(host, 2, built(mpi, host, TESTS / "programs/waiting.c"), "neighbours")
     late, waited = float(run.stdout.split()[1]), run["exchange"]["comm_wait_time"]
@@ -251,6 +254,7 @@ def test_a_process_with_two_gpus_counts_its_calls_and_work_once(fake):
     assert [sum(region[key].value for region in run.result) for key in keys] == [100, 1, 1000]
 
 
+@pytest.mark.timed
 def test_the_example_on_both_engines(host, mpi):
     source, program = ROOT / "examples/halo.cu", host.folder / "halo"
     command = [mpi.command("mpicxx"), "-O2", "-x", "c++", source, "-x", "none", "-o", program]
@@ -272,6 +276,7 @@ def test_the_example_on_both_engines(host, mpi):
         assert theirs["job_time"]["value"] == approx(found["job_time"]["value"], rel=0.01)
 
 
+@pytest.mark.timed
 def test_the_gpu_s_part_is_rescaled_for_another_gpu(fake):
     code = """
         from mpi4py import MPI
@@ -340,6 +345,7 @@ def test_no_call_seen_is_not_taken_for_no_communication(host):
     assert "Communication is unknown" in run.stderr
 
 
+@pytest.mark.timed
 def test_calibrating_a_network_on_one_node(host, mpi):
     command = [*mpi.run(2), *PERFCTR, "calibrate", "--network", "-o", "n.yaml"]
     environment = host.environment | mpi.variables(host)

@@ -56,6 +56,7 @@ def test_four_ranks_that_each_call_their_gpu_0(job):
     assert not result.warnings
 
 
+@pytest.mark.timed
 def test_four_ranks_on_one_gpu_count_its_energy_once_and_all_get_counts(job):
     result = job(1)
     solve = result.spread("solve")
@@ -210,6 +211,7 @@ def test_only_totals_and_rates_are_summed():
     assert not totals & {"arithmetic_intensity", "load_store_ratio", "energy_delay_product"}
 
 
+@pytest.mark.timed
 def test_a_gpu_s_energy_follows_its_uuid_under_cuda_visible_devices(fake):
     code = """
         with region("work"):

@@ -56,6 +56,7 @@ def test_rows_follow_each_other_and_sum_to_the_true_bytes(fake, interval, chip):
         assert max(row["dram_read_bandwidth"].value for row in rows) == approx(1e10, rel=1e-3)
 
 
+@pytest.mark.timed
 def test_sensors_and_counters_share_rows(fake):
     rows = watch(fake, "-g MEM,ENERGY,UTIL -t 50ms").result.timeline
     reading = [row for row in rows if row["dram_read_bytes"].value]
@@ -66,6 +67,7 @@ def test_sensors_and_counters_share_rows(fake):
     assert "energy_per_call" not in middle.metrics
 
 
+@pytest.mark.timed
 def test_an_energy_timeline_needs_no_counter_permission_and_passes_the_status_on(fake):
     denied = {"FAKE_FAIL": "cuptiProfilerInitialize:35", "STATUS": 3}
     result = watch(fake, "-g ENERGY -t 10ms", status=3, **denied).result
@@ -79,6 +81,7 @@ def test_the_program_is_left_alone(fake):
     assert watch(fake, "-g MEM -t 10ms", code).stdout == "[]\n"
 
 
+@pytest.mark.timed
 def test_rows_come_while_the_program_runs(fake):
     with started(fake, "-g dram__bytes_read -t 10ms -O -o rows.csv", "cat") as launcher:
         assert launcher.stdout.readline() == "start,end,gpu,dram__bytes_read.sum\n"
@@ -102,6 +105,7 @@ def test_a_stored_timeline_converts_to_csv_and_text(fake):
     assert "Region total, group ENERGY" in text
 
 
+@pytest.mark.timed
 def test_the_stethoscope_hears_another_process(fake):
     code = "gpu.use(1); gpu.launch(100, read=1e12, watts=400)"
     subprocess.run(fake.script(code), env={**fake.environment, "FAKE_GPUS": "2"}, check=True)
@@ -239,6 +243,7 @@ def test_which_groups_the_real_cupti_can_sample_on_an_h100():
     assert isolated(samplable, str(nvidia_wheel() / "lib/libcupti.so.13"), able + unable) == able
 
 
+@pytest.mark.timed
 def test_rows_that_could_not_keep_up_are_refused_and_a_stored_timeline_has_the_true_time(fake):
     run = fake.run("-g", "MEM", "-t", "1ms", "-O", "sleep", "0.5", FAKE_GPUS=8)
     assert (run.status, run.stdout, "Use -t 3ms or more" in run.stderr) == (2, "", True)

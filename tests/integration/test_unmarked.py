@@ -15,6 +15,7 @@ LOOP = """
 """
 
 
+@pytest.mark.timed
 @pytest.mark.parametrize("mode", ["", "--replay"])
 def test_the_whole_run_then_its_kernels_by_gpu_time(fake, mode):
     result = fake.python(
@@ -31,6 +32,7 @@ def test_the_whole_run_then_its_kernels_by_gpu_time(fake, mode):
     assert "Kernels of total on GPU 0, group MEM" in str(result)
 
 
+@pytest.mark.timed
 def test_many_kernels_get_every_pass_without_a_change_of_pass_each(fake):
     code = """
         gpu.use()

@@ -4,6 +4,7 @@ import pytest
 from pytest import approx
 
 
+@pytest.mark.timed
 def test_work_goes_to_the_open_regions_and_gets_a_rate_and_an_energy(fake):
     code = """
         gpu.use()
