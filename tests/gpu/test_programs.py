@@ -38,7 +38,7 @@ def test_a_solver_of_30_us_regions(card, tmp_path, right):
     for name in ("spmv", "dot", "axpy", "xpay"):
         for key in ("dp_flops", "dram_bytes"):
             truth = replay[name][key].value * 100
-            right(f"{name} {key}", result[name][key], truth, 0.08, 0.16, slack=0.03)
+            right(f"{name} {key}", result[name][key], truth, 0.03, 0.07, slack=0.005)
 
 
 def test_a_kernel_that_waits_for_the_host_never_gives_up(card, tmp_path, right):

@@ -121,6 +121,39 @@ def test_simulated_samples_give_narrow_intervals_that_hold_the_truth(layout, tim
     assert np.mean(widths, axis=0).max() < 0.07
 
 
+def simulated_solver(random, steps=6):
+    """A fixed loop of kernels of 10 to 50 us, each uneven along its length. They start after gaps
+    that jitter, and the events that end them are a little off."""
+    seconds = random.uniform(10e-6, 50e-6, random.integers(3, 7))
+    shapes = random.dirichlet([4] * steps, len(seconds))
+    counts = (seconds * random.lognormal(0, 0.6, len(seconds)))[:, None] * shapes
+    labels = np.tile(np.arange(len(seconds)), int(1.3 / seconds.sum()))
+    lengths = seconds[labels] * random.normal(1, 0.015, len(labels))
+    ends = np.cumsum(lengths + 1.5e-6 + random.exponential(1.2e-6, len(labels)))
+    knots = ends[:, None] - lengths[:, None] * np.linspace(1, 0, steps + 1)
+    samples = sampled(knots[:, :-1].ravel(), knots[:, 1:].ravel(), counts[labels].ravel())
+    events = 1 + ends + random.uniform(0.2e-6, 1.3e-6) + random.normal(0, 0.4e-6, len(labels))
+    pieces = Pieces(np.append(1, events[:-1]), events, labels)
+    return samples, pieces, np.bincount(labels, counts.sum(axis=1)[labels])
+
+
+@pytest.mark.soak
+def test_simulated_fixed_loops_of_short_kernels():
+    misses, widths = [], []
+    for seed in range(RUNS // 3):
+        samples, pieces, truths = simulated_solver(np.random.default_rng(seed))
+        shares = Fit(samples, pieces).share(
+            samples.values[:, 0], np.ones(len(pieces.labels)), pieces.labels, len(truths)
+        )
+        large = truths > truths.sum() / 20
+        misses.extend(np.abs(shares.counts / truths - 1)[large])
+        widths.extend((errors(shares, np.eye(len(truths))) / truths)[large])
+    assert np.mean(np.less_equal(misses, widths)) >= 0.93
+    assert np.mean(misses) < 0.01
+    assert np.percentile(misses, 95) < 0.03
+    assert np.mean(widths) < 0.05
+
+
 def test_simulated_bursts_of_work_inside_regions_that_wait_for_the_host():
     held, widths, labels = [], [], np.tile([0, 1, 2], 2000)
     for seed in range(RUNS // 5):

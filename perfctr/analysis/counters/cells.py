@@ -6,6 +6,7 @@ pieces shares corrections to that line, and a profile along their length. It has
 one length and the same labels before it, as those tell what it works on and what is in the cache.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,11 +15,16 @@ from scipy import sparse
 
 from perfctr.model.intervals import Array, ranges
 
-PARTS = 8  # of a profile. With one, a fixed loop of 30 us calls is 3.6% off; with eight, 0.6%
+# On a recording of a solver, the GPU idles about this long before each kernel, and the spans of
+# equal calls scatter by nearly as much.
+LAUNCH_GAP = 2e-6
+# Of a profile. They must resolve that gap before a kernel of 30 us: with 8 parts the solver's bytes
+# are 3% off, and with 16 or 32 about 1%.
+PARTS = 16
 # A context is up to 2 ** DOUBLINGS labels. With three, ResNet's kernels are up to 20% off.
 DOUBLINGS, RECURRENCES, OWN_LENGTH = 8, 25, 0.1
 # These keep the normal equations under 7,000 columns, which take 0.2 s to solve.
-MOST_LABELS, MOST_CLASSES, MOST_PROFILES = 250, 2500, 200
+MOST_LABELS, MOST_CLASSES, MOST_PROFILES = 250, 2500, 100
 
 
 @dataclass
@@ -103,11 +109,46 @@ def _knots(into: Array, length: Array, period: float) -> Array:
     return places
 
 
+def _waves(place: Array) -> Iterator[tuple[Array, Array]]:
+    """The Haar wavelets of a profile: each moves counts from the second half of a stretch to the
+    first. For each size of stretch: the wavelet at each place, and what it has moved by then."""
+    for count in 2 ** np.arange(PARTS.bit_length() - 1):
+        half = PARTS / count / 2
+        which = np.minimum(place // (2 * half), count - 1)
+        moved = half - np.abs(place - (2 * which + 1) * half)
+        yield count - 1 + which.astype(np.int64), moved
+
+
+def _wave_spreads(step: Array) -> Array:
+    """A row for each profile, whose parts are `step` long. These let the parts' rates vary
+    independently. The finest wavelets are there for the launch gap, and where the parts are longer
+    than that they would only follow noise."""
+    halves = PARTS / 2 / 2 ** np.floor(np.log2(np.arange(1, PARTS)))
+    return np.where(halves == 1, np.minimum(LAUNCH_GAP / step, 1)[:, None], halves**-0.5)
+
+
+def _progress(cells: Cells, classes: Array) -> tuple[Array, Array]:
+    """How much of its piece's work is done at each cell's start and end, from 0 to 1.
+
+    Where a class's lengths differ only by the jitter of launches, a longer piece began its work
+    later and did it no slower. Where they differ by more, the work fills the piece.
+    """
+    sizes = np.bincount(classes)[classes]
+    excess = cells.length - np.bincount(classes, cells.length)[classes] / sizes
+    variance = np.bincount(classes, excess**2)[classes] / sizes
+    delay = excess / np.maximum(variance / LAUNCH_GAP**2, 1)
+    low, high = (
+        np.clip((into - delay) / (cells.length - delay), 0, 1) for into in (cells.low, cells.high)
+    )
+    return low * (cells.low > 0), high
+
+
 class Design:
     """`matrix` has a row for each cell, in seconds, so that every coefficient is a rate.
 
     Column 2n is the rate of label n, in order of stake. `owner` has each column's such n.
-    `part_rates` gives the rate in each part of each profile, which cannot be negative.
+    `part_rates` gives the rate in each part of each profile, which cannot be negative. `spreads`
+    says how far each coefficient may be from 0 before any sample, relative to the others.
     """
 
     def __init__(self, cells: Cells, period: float, with_profiles: bool = True) -> None:
@@ -118,12 +159,13 @@ class Design:
         self.label = np.minimum(rank, MOST_LABELS)
         self.labels = int(self.label.max(initial=0)) + 1
         self._owners = [np.repeat(np.arange(self.labels), 2)]
-        self._add_lines(np.arange(len(rank)), self.label, 0)
 
         octaves = np.log2(np.minimum(cells.length, 8 * period))
         usual = np.bincount(cells.context, octaves) / np.maximum(np.bincount(cells.context), 1)
         octave = np.clip((octaves - usual[cells.context]).round(), -4, 4).astype(np.int64)
         classes = cells.context * 9 + octave + 4
+        self._low, self._high = _progress(cells, classes)
+        self._add_lines(np.arange(len(rank)), self.label, 0)
         rank = _ranks(classes, stake)[classes]
         self._add_classes(rank, MOST_CLASSES, 2)
         self._add_lines(chosen := np.flatnonzero(rank < MOST_CLASSES), rank[chosen], self._first)
@@ -134,7 +176,9 @@ class Design:
         self.owner = np.concatenate(self._owners)
         rows, columns, values = map(np.concatenate, zip(*self._entries, strict=True))
         self.matrix = sparse.csr_array((values, (rows, columns)), (len(rank), len(self.owner)))
-        self.part_rates = self._part_rates(rank, period) if with_profiles else self.matrix[:0]
+        self.part_rates, self.spreads = self.matrix[:0], np.ones(len(self.owner))
+        if with_profiles:
+            self._describe_profiles(rank, period)
 
     def _add_classes(self, rank: Array, most: int, columns_each: int) -> None:
         self._first = sum(map(len, self._owners))
@@ -144,33 +188,32 @@ class Design:
 
     def _add_lines(self, chosen: Array, group: Array, first: int) -> None:
         """A rate, and how far the count fails to follow a piece's length."""
-        seconds, length = self._cells.seconds[chosen], self._cells.length[chosen]
-        pieces = np.maximum(np.bincount(group, seconds / length), 1e-12)
+        seconds, calls = self._cells.seconds[chosen], (self._high - self._low)[chosen]
+        pieces = np.maximum(np.bincount(group, calls), 1e-12)
         mean_length = (np.bincount(group, seconds) / pieces)[group]
         self._entries.append((chosen, first + 2 * group, seconds))
-        self._entries.append((chosen, first + 2 * group + 1, seconds * (1 - mean_length / length)))
+        self._entries.append((chosen, first + 2 * group + 1, seconds - mean_length * calls))
 
     def _add_profiles(self, rank: Array, period: float) -> None:
-        """Each knot moves counts from after it to before it, so only a cut piece feels it."""
-        cells = self._cells
-        for into, sign in ((cells.high, 1), (cells.low, -1)):
-            cut = np.flatnonzero((rank < MOST_PROFILES) & (into > 0) & (into < cells.length))
-            length = cells.length[cut]
-            place = _knots(into[cut], length, period)
-            for knot in (np.floor(place), np.floor(place) + 1):
-                height = (1 - np.abs(place - knot)) * np.minimum(length / PARTS, period / 2)
-                inner = (knot > 0) & (knot < PARTS)
-                column = self._first + rank[cut] * (PARTS - 1) + knot.astype(np.int64) - 1
-                self._entries.append((cut[inner], column[inner], sign * height[inner]))
+        """A profile moves counts within a piece, so only a piece that is cut feels it."""
+        for done, sign in ((self._high, 1), (self._low, -1)):
+            cut = np.flatnonzero((rank < MOST_PROFILES) & (done > 0) & (done < 1))
+            length, first = self._cells.length[cut], self._first + rank[cut] * (PARTS - 1)
+            step = np.minimum(length / PARTS, period / 2)
+            for wave, moved in _waves(_knots(done[cut] * length, length, period)):
+                self._entries.append((cut, first + wave, sign * moved * step))
 
-    def _part_rates(self, rank: Array, period: float) -> sparse.csr_array:
+    def _describe_profiles(self, rank: Array, period: float) -> None:
         cells, profiled = self._cells, np.flatnonzero(rank < MOST_PROFILES)
         seconds = np.bincount(rank[profiled], cells.seconds[profiled])
         means = sparse.csr_array(
             (1 / seconds[rank[profiled]], (rank[profiled], profiled)), (len(seconds), len(rank))
         )
         lines = (means @ self.matrix[:, : self._first])[np.repeat(np.arange(len(seconds)), PARTS)]
-        steps = np.diff(np.eye(PARTS + 1)[:, 1:-1], axis=0)
+        knots, moved_by = np.arange(PARTS + 1), np.zeros((PARTS + 1, PARTS - 1))
+        for wave, moved in _waves(knots):
+            moved_by[knots, wave] = moved
+        steps = np.diff(moved_by, axis=0)
         length = np.bincount(rank[profiled], (cells.seconds * cells.length)[profiled]) / seconds
         step = np.minimum(length / PARTS, period / 2)
         widths = np.ones((len(seconds), PARTS))  # in steps
@@ -178,4 +221,5 @@ class Design:
         profiles = sparse.diags_array(1 / widths.ravel()) @ sparse.kron(
             sparse.eye_array(len(seconds)), steps, "csr"
         )
-        return sparse.csr_array(sparse.hstack([lines, profiles]))
+        self.part_rates = sparse.csr_array(sparse.hstack([lines, profiles]))
+        self.spreads[self._first :] = _wave_spreads(step).ravel()

@@ -24,7 +24,7 @@ LEAST_NOISE = 0.001
 STIFFNESS, MOST_ROUNDS = 1e-3, 2
 # Misfit does not average out. On recordings of fixed loops, the counts that come from shared
 # samples are off by up to this share, and by what a piece does in this many seconds.
-MISFIT, BLUR = 0.01, 0.4e-6
+MISFIT, BLUR = 0.01, 0.2e-6
 # Work that comes in bursts, as where the GPU waits for the host, can lie anywhere in its piece. Its
 # misfit grows by this much with the square of a sample's relative noise, which is what the
 # simulation of such work in tests/simulation/test_fit.py needs for its intervals to hold.
@@ -119,7 +119,7 @@ class Fit:
         around = np.where(ceilings < 1, np.minimum(around, limits / 2), around)
         mean = np.zeros(len(design.owner))
         mean[: 2 * design.labels : 2] = around
-        spread = CLASS_SPREAD * np.maximum(around, limits / 100)[design.owner]
+        spread = CLASS_SPREAD * design.spreads * np.maximum(around, limits / 100)[design.owner]
         spread[: 2 * design.labels : 2] = limits
         return mean, spread
 
