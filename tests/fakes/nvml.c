@@ -1,5 +1,6 @@
 /* A fake libnvidia-ml. Power is that of the fake driver's kernels, in any process, or idle power.
  * NVML numbers the GPUs in the reverse of CUDA's order. */
+#include <stdatomic.h>
 #include <stdint.h>
 
 #include "fake.h"
@@ -61,18 +62,24 @@ static double last_tick(void) {
     return floor(now() * 10) / 10;
 }
 
-/* Work at the start of the log that is `past` is never read again, so that a call stays quick. */
-#define EACH_LOGGED(work, device, past)                                                            \
-    static _Thread_local long skipped[64];                                                         \
+/* Work at the start of the log that is `past` is never read again, by any thread, so that a call
+ * stays as quick as NVML's. `skipped` counts that work. */
+#define EACH_LOGGED(work, device, skipped, past)                                                   \
     long at = skipped[device];                                                                     \
     for (FILE *file = shared_file("load", device, "r"); file; fclose(file), file = NULL)           \
         for (struct logged work = {.pid = fseek(file, at * sizeof work, SEEK_SET)};                \
-             fread(&work, sizeof work, 1, file);                                                   \
-             skipped[device] += at++ == skipped[device] && (past))
+             fread(&work, sizeof work, 1, file); at++, skip(&skipped[device], at, past))
+
+static void skip(_Atomic long *skipped, long read, bool past) {
+    if (past && *skipped == read - 1)
+        *skipped = read;
+}
+
+static _Atomic long unpowered[64], ended[64], none[64];
 
 static struct load running_at(int device, double time) {
     struct load found = {.watts = IDLE};
-    EACH_LOGGED(work, device, !work.load.watts) {
+    EACH_LOGGED(work, device, unpowered, !work.load.watts) {
         if (work.load.watts && work.start <= time && time < work.end)
             found = work.load;
     }
@@ -129,7 +136,7 @@ int nvmlDeviceGetTotalEnergyConsumption(void *handle, unsigned long long *millij
         return NOT_SUPPORTED;
     const double tick = last_tick();
     double joules = IDLE * tick;
-    EACH_LOGGED(work, DEVICE(handle), !work.load.watts) {
+    EACH_LOGGED(work, DEVICE(handle), unpowered, !work.load.watts) {
         joules += work.load.watts ? (work.load.watts - IDLE) * overlap(&work, 0, tick) : 0;
     }
     *millijoules = joules * 10 * setting("FAKE_COUNTER_PERCENT", 100);
@@ -150,7 +157,7 @@ int nvmlDeviceGetSamples(void *handle, int kind, unsigned long long after, int *
     const double offset = seconds_on(CLOCK_REALTIME) - now() + ++drains % 100 * 1e-5;
     const long first = (now() - LATE) / PERIOD - HELD + 1;
     double watts[HELD] = {0};
-    EACH_LOGGED(work, DEVICE(handle), !work.load.watts) {
+    EACH_LOGGED(work, DEVICE(handle), unpowered, !work.load.watts) {
         for (int i = 0; work.load.watts && i < HELD; i++) {
             const double seen = (first + i) * PERIOD - LAG;
             if (seen > work.start && seen < work.end + 20 * MEMORY)
@@ -204,7 +211,7 @@ int nvmlDeviceGetUtilizationRates(void *handle, unsigned *percent) {
     MAY_FAIL;
     const double time = now();
     percent[0] = percent[1] = 0;
-    EACH_LOGGED(work, DEVICE(handle), work.end < time - 0.2) {
+    EACH_LOGGED(work, DEVICE(handle), ended, work.end < time - 0.2) {
         percent[0] |= overlap(&work, time - 0.2, time) > 0;
     }
     return 0;
@@ -262,7 +269,7 @@ int nvmlGpmMetricsGet(struct metrics *get) {
     MAY_FAIL;
     const double from = get->older->time, to = get->newer->time;
     double busy = 0, reading = 0;
-    EACH_LOGGED(work, get->newer->device, false) {
+    EACH_LOGGED(work, get->newer->device, none, false) {
         busy += overlap(&work, from, to);
         reading += work.load.read ? overlap(&work, from, to) : 0;
     }
