@@ -1,6 +1,7 @@
 """Runs the real command line, and builds native test programs."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -13,6 +14,7 @@ import perfctr
 TESTS = Path(__file__).parent
 ROOT = TESTS.parent
 PERFCTR = [sys.executable, "-m", "perfctr"]
+CRASHES = signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL
 PRELUDE = "import os, sys, time\nfrom perfctr import marker\nfrom perfctr.marker import region\n"
 
 
@@ -49,8 +51,8 @@ class Cli:
             text=True,
             timeout=timeout,
         )
-        if "Traceback" in done.stderr:
-            raise subprocess.SubprocessError(done.stderr)
+        if "Traceback" in done.stderr or -done.returncode in CRASHES:
+            raise subprocess.SubprocessError(f"status {done.returncode}\n{done.stderr}")
         return Run(done.returncode, done.stdout, done.stderr, self.output)
 
     def measure(self, options, *command, status=0, marked=True, **settings):
@@ -89,5 +91,6 @@ def covers(value, truth, slack=1e-9, width=0.25):
 
     A 95% interval misses one run in twenty. `slack`, another share, allows for that.
     """
+    assert value.value is not None, value.reason
     error = value.error or 0
     return abs(value.value - truth) - slack * abs(truth) <= error <= width * abs(truth)

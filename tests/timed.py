@@ -2,11 +2,11 @@
 
 The fake GPU follows the real clock. If the tests beside it keep a program off the processor for
 10 ms, its regions truly take that much longer. So a timed test that fails is run again with the
-machine to itself, under the same bounds. A crash, a hang or a wrong exit status is never repeated.
+machine to itself, under the same bounds. Only a failed assertion is repeated, and support.Cli
+raises another error for a traceback, a crash or a hang.
 """
 
 import fcntl
-import subprocess
 
 import pytest
 
@@ -17,7 +17,7 @@ QUEUE, MACHINE = range(2)  # bytes of the lock file
 def pytest_collection_modifyitems(items):
     for item in items:
         if item.get_closest_marker("timed"):
-            item.add_marker(pytest.mark.flaky(REPEATS, rerun_except=subprocess.SubprocessError))
+            item.add_marker(pytest.mark.flaky(REPEATS, only_rerun=AssertionError))
 
 
 @pytest.fixture(autouse=True)

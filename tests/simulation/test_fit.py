@@ -39,7 +39,7 @@ def test_recorded_calls_that_are_shorter_than_a_sample(name, joined, word, key):
     samples = Samples(times[firsts, 0], np.maximum.reduceat(times[:, 1], firsts), values[:, None])
     truths = np.bincount(labels, data[key])
     able = (truths[labels] > 0) | (word == "read")  # opcodes tell which kernels use a pipe
-    fit = Fit(samples, Pieces(*data["call_ns"].T / 1e9, labels))
+    fit = Fit(samples, Pieces(*data["call_ns"].T / 1e9, labels, between_events=True))
     shares = fit.share(values, able * 1.0, labels, len(truths))
     misses, widths = np.abs(shares.counts - truths), errors(shares, np.eye(len(truths)))
     large = truths > truths.sum() / 20
@@ -121,19 +121,19 @@ def test_simulated_samples_give_narrow_intervals_that_hold_the_truth(layout, tim
     assert np.mean(widths, axis=0).max() < 0.07
 
 
-def simulated_solver(random, steps=6):
+def simulated_solver(random, kernels, duration, steps=6):
     """A fixed loop of kernels of 10 to 50 us, each uneven along its length. They start after gaps
     that jitter, and the events that end them are a little off."""
-    seconds = random.uniform(10e-6, 50e-6, random.integers(3, 7))
+    seconds = random.uniform(10e-6, 50e-6, kernels)
     shapes = random.dirichlet([4] * steps, len(seconds))
     counts = (seconds * random.lognormal(0, 0.6, len(seconds)))[:, None] * shapes
-    labels = np.tile(np.arange(len(seconds)), int(1.3 / seconds.sum()))
+    labels = np.tile(np.arange(len(seconds)), int(duration / seconds.sum()))
     lengths = seconds[labels] * random.normal(1, 0.015, len(labels))
     ends = np.cumsum(lengths + 1.5e-6 + random.exponential(1.2e-6, len(labels)))
     knots = ends[:, None] - lengths[:, None] * np.linspace(1, 0, steps + 1)
     samples = sampled(knots[:, :-1].ravel(), knots[:, 1:].ravel(), counts[labels].ravel())
     events = 1 + ends + random.uniform(0.2e-6, 1.3e-6) + random.normal(0, 0.4e-6, len(labels))
-    pieces = Pieces(np.append(1, events[:-1]), events, labels)
+    pieces = Pieces(np.append(1, events[:-1]), events, labels, between_events=True)
     return samples, pieces, np.bincount(labels, counts.sum(axis=1)[labels])
 
 
@@ -141,7 +141,7 @@ def simulated_solver(random, steps=6):
 def test_simulated_fixed_loops_of_short_kernels():
     misses, widths = [], []
     for seed in range(RUNS // 3):
-        samples, pieces, truths = simulated_solver(np.random.default_rng(seed))
+        samples, pieces, truths = simulated_solver(np.random.default_rng(seed), 3 + seed % 4, 1.3)
         shares = Fit(samples, pieces).share(
             samples.values[:, 0], np.ones(len(pieces.labels)), pieces.labels, len(truths)
         )
@@ -152,6 +152,37 @@ def test_simulated_fixed_loops_of_short_kernels():
     assert np.mean(misses) < 0.01
     assert np.percentile(misses, 95) < 0.03
     assert np.mean(widths) < 0.05
+
+
+@pytest.mark.parametrize(("kernels", "mean_miss"), [(190, 0.03), (280, 0.08)])
+def test_a_simulated_loop_of_about_as_many_kernels_as_get_a_profile(kernels, mean_miss):
+    samples, pieces, truths = simulated_solver(np.random.default_rng(0), kernels, 4)
+    shares = Fit(samples, pieces).share(
+        samples.values[:, 0], np.ones(len(pieces.labels)), pieces.labels, kernels
+    )
+    misses = np.abs(shares.counts / truths - 1)
+    widths = errors(shares, np.eye(kernels)) / truths
+    assert misses.mean() < mean_miss
+    assert np.mean(misses <= widths) >= 0.93
+    assert np.median(widths) < 0.15
+
+
+def test_traced_kernels_that_run_slower_are_not_taken_to_start_later():
+    labels = np.tile([0, 1, 2], 3000)
+    seconds = np.array([30e-6, 20e-6, 50e-6])[labels]
+    seconds *= np.random.default_rng(0).normal(1, 0.02, len(labels))
+    ends, counts = np.cumsum(seconds), np.array([1, 2, 0.5])[labels]
+    samples = sampled(ends - seconds, ends, counts)
+    fit = Fit(samples, Pieces(ends - seconds + 1, ends + 1, labels))
+    shares = fit.share(samples.values[:, 0], np.ones(len(labels)), labels, 3)
+    assert shares.counts == pytest.approx([3000, 6000, 1500], rel=0.001)
+
+
+def test_work_that_lies_in_no_sample_gets_no_counts():
+    samples = sampled(np.array([0]), np.array([1e-3]), np.array([5.0]))
+    pieces = Pieces(np.array([2.0]), np.array([2.1]), np.array([0]), between_events=True)
+    shares = Fit(samples, pieces).share(samples.values[:, 0], np.ones(1), pieces.labels, 1)
+    assert shares.counts.tolist() == [0]
 
 
 def test_simulated_bursts_of_work_inside_regions_that_wait_for_the_host():

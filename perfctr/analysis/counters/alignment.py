@@ -68,6 +68,7 @@ def find_offset(
     some = Samples(samples.starts[middle], samples.ends[middle], samples.values[middle])
     near = (pieces.ends > some.starts[0] - FARTHEST) & (pieces.starts < some.ends[-1] + FARTHEST)
     their_work = Pieces(pieces.starts[near], pieces.ends[near], pieces.labels[near])
+    their_work.between_events = pieces.between_events
     moves = np.broadcast_to(moving, near.shape)[near]
     counters = np.argsort(-np.count_nonzero(some.values, axis=0), kind="stable")[:MOST_COUNTERS]
 

@@ -23,8 +23,8 @@ LAUNCH_GAP = 2e-6
 PARTS = 16
 # A context is up to 2 ** DOUBLINGS labels. With three, ResNet's kernels are up to 20% off.
 DOUBLINGS, RECURRENCES, OWN_LENGTH = 8, 25, 0.1
-# These keep the normal equations under 7,000 columns, which take 0.2 s to solve.
-MOST_LABELS, MOST_CLASSES, MOST_PROFILES = 250, 2500, 100
+# These keep the normal equations to 8,500 columns, which take under 0.4 s to solve.
+MOST_LABELS, MOST_CLASSES, MOST_PROFILES = 250, 2500, 200
 
 
 @dataclass
@@ -39,6 +39,7 @@ class Pieces:
     labels: Array  # from 0
     uneven: Array | None = None  # whether each may have idled, as where the GPU waits for the host
     names: Array | None = None  # a hash of each one's label, which is the same in every chunk
+    between_events: bool = False  # so that each holds the gap before its first kernel
 
     @cached_property
     def contexts(self) -> Array:
@@ -86,7 +87,7 @@ class Cells:
         self.label = pieces.labels[self.piece]
         self.name = (pieces.labels if pieces.names is None else pieces.names)[self.piece]
         self.uneven = False if pieces.uneven is None else pieces.uneven[self.piece]
-        self._pieces = pieces
+        self.between_events, self._pieces = pieces.between_events, pieces
 
     @cached_property
     def context(self) -> Array:
@@ -130,13 +131,13 @@ def _wave_spreads(step: Array) -> Array:
 def _progress(cells: Cells, classes: Array) -> tuple[Array, Array]:
     """How much of its piece's work is done at each cell's start and end, from 0 to 1.
 
-    Where a class's lengths differ only by the jitter of launches, a longer piece began its work
-    later and did it no slower. Where they differ by more, the work fills the piece.
+    Between events, where a class's lengths differ only by as much as launches jitter, a longer
+    piece is taken to have begun its work later. Otherwise the work fills the piece.
     """
     sizes = np.bincount(classes)[classes]
     excess = cells.length - np.bincount(classes, cells.length)[classes] / sizes
     variance = np.bincount(classes, excess**2)[classes] / sizes
-    delay = excess / np.maximum(variance / LAUNCH_GAP**2, 1)
+    delay = cells.between_events * excess / np.maximum(variance / LAUNCH_GAP**2, 1)
     low, high = (
         np.clip((into - delay) / (cells.length - delay), 0, 1) for into in (cells.low, cells.high)
     )
@@ -167,6 +168,7 @@ class Design:
         self._low, self._high = _progress(cells, classes)
         self._add_lines(np.arange(len(rank)), self.label, 0)
         rank = _ranks(classes, stake)[classes]
+        self.flat = rank >= MOST_PROFILES  # the least of the classes have no profile
         self._add_classes(rank, MOST_CLASSES, 2)
         self._add_lines(chosen := np.flatnonzero(rank < MOST_CLASSES), rank[chosen], self._first)
         if with_profiles:
@@ -182,7 +184,7 @@ class Design:
 
     def _add_classes(self, rank: Array, most: int, columns_each: int) -> None:
         self._first = sum(map(len, self._owners))
-        owners = np.zeros(min(int(rank.max(initial=0)) + 1, most), np.int64)
+        owners = np.zeros(min(int(rank.max(initial=-1)) + 1, most), np.int64)
         owners[rank[rank < most]] = self.label[rank < most]
         self._owners.append(np.repeat(owners, columns_each))
 

@@ -102,8 +102,11 @@ class ChunkFit:
         kernels: list[Kernels | None],
         samples: Samples,
         listed: Array,
+        by_kernel: bool = False,
     ) -> None:
-        """`listed` has pairs of a time and the number of processes that NVML showed then."""
+        """`listed` has pairs of a time and the number of processes that NVML showed then. With
+        `by_kernel`, the users' spans are kernels from the trace."""
+        self._by_kernel = by_kernel
         self._sampled, self._users, self._kernels = sampled, users, kernels
         self._samples, self._listed, self._pipes = samples, listed, sampled.pipes()
         self._fitted = [
@@ -126,7 +129,9 @@ class ChunkFit:
         ):
             names = scramble(names) + part.astype(np.uint64)
         labels = np.unique(names, return_inverse=True)[1]
-        return Pieces(work["start"] + offset, work["end"] + offset, labels, work["starved"], names)
+        starts, ends = work["start"] + offset, work["end"] + offset
+        between_events = not self._by_kernel and not work["symbol"].any()
+        return Pieces(starts, ends, labels, work["starved"], names, between_events)
 
     def _ceilings(self, work: Array, counters: list[int]) -> dict[int, Array]:
         """The code of a piece's kernels says whether it can use a pipe at all."""

@@ -110,9 +110,8 @@ class SampleFold:
         listings = list(map(_listing, users))
         if any(listing and len(listing.work.samples.spans) for listing in listings):
             views = list(map(_by_kernel, users))
-            ChunkFit(self.sampled, views, kernels, samples, rows[:, [0, 2]]).add_to_sums(
-                state.offset
-            )
+            fit = ChunkFit(self.sampled, views, kernels, samples, rows[:, [0, 2]], by_kernel=True)
+            fit.add_to_sums(state.offset)
             for listing, view in zip(listings, views, strict=True):
                 if listing:
                     listing.work.samples.rows = view.work.samples.rows
