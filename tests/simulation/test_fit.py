@@ -185,6 +185,7 @@ def test_work_that_lies_in_no_sample_gets_no_counts():
     assert shares.counts.tolist() == [0]
 
 
+@pytest.mark.soak
 def test_simulated_bursts_of_work_inside_regions_that_wait_for_the_host():
     held, widths, labels = [], [], np.tile([0, 1, 2], 2000)
     for seed in range(RUNS // 5):

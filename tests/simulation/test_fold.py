@@ -66,6 +66,7 @@ def test_a_marker_that_shares_an_event_gets_the_gpu_s_time_and_not_the_host_s():
     assert (placed["start"], placed["end"]) == (500, 900)
 
 
+@pytest.mark.soak
 def test_energy_over_many_chunks_in_a_folder_that_stays_small(tmp_path):
     run, sizes = synthetic.Run(tmp_path), []
     for _ in range(12):

@@ -4,6 +4,8 @@ import pytest
 from pytest import approx
 from support import covers
 
+pytestmark = pytest.mark.soak
+
 # As in PyTorch, the first step loads kernels and launches work that later ones do not.
 TRAINING = """
     def layers(first, units, step):

@@ -11,7 +11,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
-from perfctr.analysis.counters.cells import Cells, Design, Pieces
+from perfctr.analysis.counters.cells import Cells, Pieces
+from perfctr.analysis.counters.design import Design
 from perfctr.analysis.counters.sums import REPLICATES
 from perfctr.model.intervals import Array
 
