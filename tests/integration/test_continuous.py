@@ -111,6 +111,21 @@ def test_a_mix_that_was_never_measured_is_bounded_by_its_opcodes(fake):
     assert once["gpu_time"].value == approx(1e-2, rel=0.2)
 
 
+def test_the_interval_allows_for_a_neighbour_s_full_warps_beside_a_kernel_of_one_thread(fake):
+    """The neighbour's kernel runs in the last sample of `work`, and its region then idles."""
+    code = """
+        gpu.use()
+        for _ in range(6):
+            with region("work"):
+                gpu.launch(5e-3, dfma=10)
+        gpu.begin_capture(); gpu.launch(2e-5); graph = gpu.end_capture()
+        with region("neighbour"):
+            gpu.launch_graph(graph); gpu.sync(); time.sleep(0.02)
+    """
+    flops = fake.python("-g FLOPS_DP", code)["work"]["dp_flops"]
+    assert covers(flops, 120, slack=0.1, width=0.7), flops
+
+
 def test_a_program_with_no_markers_and_measure(fake):
     loop = """for call in range(200):
             gpu.launch(1e-3, dfma=1e6 * call, kernel="rising")

@@ -65,8 +65,7 @@ def check(run, started_anyway):
     assert work.calls == 6
     for key, value in work.metrics.items():
         assert value.value is not None or value.reason, key
-    # Opcodes alone allow a whole warp for each thread. On a busy host, a few of the 120 flops have
-    # been seen counted twice.
+    # Opcodes alone allow a whole warp for each thread.
     for key, truth in TRUTH.items():
         assert work[key].value is None or covers(work[key], truth, slack=0.2, width=32), (
             key,

@@ -63,6 +63,15 @@ class _Column:
         errors: Array = 2 * np.sqrt((self.replicates**2).mean(axis=0)) + self.doubt + self.foreign
         return errors
 
+    def ratio_error(self, other: "_Column") -> Array:
+        """The relative error of this over the other. What moves both alike cancels."""
+        own, theirs = (
+            np.divide(c.replicates, c.value, out=np.zeros(c.replicates.shape), where=c.value > 0)
+            for c in (self, other)
+        )
+        errors: Array = 2 * np.sqrt(((own - theirs) ** 2).mean(axis=0))
+        return errors
+
 
 class ContinuousCounts:
     """The `Counts` of analysis.measured."""
@@ -165,13 +174,14 @@ class ContinuousCounts:
     def _seen(self, pipe: Pipe, kind: int, counts: Array) -> list[Seen]:
         if pipe.name == TENSOR:
             return [Seen()] * len(counts)
-        warps = self._part(self._table.warp_instructions, kind).value
-        threads = self._part(self._table.thread_instructions, kind).value
+        warps = self._part(self._table.warp_instructions, kind)
+        threads = self._part(self._table.thread_instructions, kind)
+        errors = threads.ratio_error(warps)
         return [
-            Seen(min(t / w, WARP), c / w if kind == sums.SOLE else None)
+            Seen(min(t / w, WARP), c / w if kind == sums.SOLE else None, error)
             if w > 0 and t > 0
             else Seen()
-            for w, t, c in zip(warps.tolist(), threads.tolist(), counts.tolist(), strict=True)
+            for w, t, c, error in np.array([warps.value, threads.value, counts, errors]).T.tolist()
         ]
 
     def _factors(self, pipe: Pipe, kind: int, counts: Array) -> tuple[Array, Array, Array]:

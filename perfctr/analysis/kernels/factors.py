@@ -42,6 +42,7 @@ class Seen:
 
     lanes: float = WARP
     pipe_share: float | None = None  # known only where one kernel ran
+    lanes_error: float = 0  # as a share of `lanes`, from samples that other work is in too
 
 
 @dataclass
@@ -127,7 +128,8 @@ class Pipe:
         active = min(seen.lanes / WARP, 1)
         unpredicated = min(code.unpredicated for code in kernel.versions)
         value = np.minimum(counts @ self.feeds * WARP / cost, high)
-        return self._between(value * min(active / max(unpredicated, 0.5), 1), low * active, high)
+        low = low * active * max(1 - seen.lanes_error, 0)
+        return self._between(value * min(active / max(unpredicated, 0.5), 1), low, high)
 
     def _measured(self, kernel: Kernel, mixes: list[Mix], seen: Seen) -> Factor:
         counted = np.array([self.exact(mix) for mix in mixes])
@@ -142,9 +144,11 @@ class Pipe:
             share = costs.sum() / np.sum(warps)
             doubt = CONFIRMED_DOUBT / np.sqrt(samples) + abs(np.log(seen.pipe_share / share))
             lanes = min(seen.lanes * np.sum(warps) / np.sum(threads), 1 / active)
-            lanes = lanes if abs(lanes - 1) > SAME_LANES else 1
+            lanes = lanes if abs(lanes - 1) > SAME_LANES + seen.lanes_error * lanes else 1
         low, high = self._extremes(self._present(kernel)[1])
         value, active = value * lanes, active * lanes
         room = self._between(value, low * active, high * active).error + value * (1 - active)
         scatter = np.where(np.isfinite(scatter), np.minimum(scatter, room), 0)
-        return Factor(value, np.maximum(min(doubt, 1) * room, scatter))
+        # Where a neighbour's threads may have made the difference, the counted launch may hold.
+        rescaling = value * abs(1 - 1 / lanes) * (seen.lanes_error > SAME_LANES)
+        return Factor(value, np.maximum(min(doubt, 1) * room, scatter) + rescaling)
