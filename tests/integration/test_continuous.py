@@ -171,7 +171,9 @@ def test_another_program_s_work_is_never_silently_added(fake):
     assert "another process used this GPU" in run.stderr
 
 
+@pytest.mark.timed
 def test_a_kernel_that_waits_for_the_host_is_not_waited_for(fake):
+    """The fake holds back events but not the work behind a waiter, so the release must be soon."""
     code = """
         gpu.use()
         for _ in range(10):
