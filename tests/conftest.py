@@ -20,6 +20,12 @@ def fakes(tmp_path_factory):
 
 
 @pytest.fixture
+def tmp_path(tmp_path_factory):
+    """Shorter than pytest's own: programs make sockets in it, whose paths may have 107 bytes."""
+    return tmp_path_factory.mktemp("t")
+
+
+@pytest.fixture
 def environment(tmp_path):
     """The caller's, without the user's own groups and settings, and with a private TMPDIR."""
     (tmp_path / "tmp").mkdir()
