@@ -11,19 +11,21 @@ enum { MAX_CALLBACKS = 2048, NAMED_BY_EVERY_CUPTI = CUPTI_DRIVER_TRACE_CBID_cuLa
 
 static uint8_t roles[MAX_CALLBACKS];
 static CUpti_SubscriberHandle subscriber;
-static bool watching, taken;
+static bool taken;
+static atomic_bool watching;
+static _Thread_local bool in_watched_call;
 
 static atomic_int launches_under_way, copies_under_way;
 static _Thread_local bool launching, copying;
 
 /* A CUPTI newer than the driver names calls that it then refuses, as the driver lacks them. */
-static CUptiResult enable_roles(bool enable, enum role first, enum role last) {
+static CUptiResult enable_roles(enum role last) {
     CUptiResult result = CUPTI_SUCCESS;
     bool any = false;
     for (CUpti_CallbackId id = 0; id < MAX_CALLBACKS; id++) {
-        if (roles[id] < first || roles[id] > last)
+        if (roles[id] == NONE || roles[id] > last)
             continue;
-        result = cupti.EnableCallback(enable, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+        result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
         if (result && result != CUPTI_ERROR_INVALID_PARAMETER)
             return result;
         any |= !result;
@@ -44,10 +46,9 @@ static CUptiResult assign_roles(void) {
     return CUPTI_SUCCESS;
 }
 
-/* Modules are wanted only at first launches. But once that callback has been turned off, or if it
- * is turned on late, the kernel trace and SASS metrics silently miss direct launches. */
+/* No callback is ever turned off, as CUPTI then fails silently. See docs/vendor.md. */
 static CUptiResult enable_all(void) {
-    CUptiResult result = enable_roles(true, PROFILER_START, plan.slicing ? ALLOCATION : WAIT);
+    CUptiResult result = enable_roles(plan.slicing ? ALLOCATION : WAIT);
     if (!result && plan.lines)
         result = cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
                                       CUPTI_CBID_RESOURCE_MODULE_LOADED);
@@ -95,11 +96,17 @@ enum role callbacks_role(CUpti_CallbackId id) {
     return id < MAX_CALLBACKS ? roles[id] : NONE;
 }
 
-/* A copy or a wait can last for all of a slice, so it must be seen even if it begins before one. */
 void callbacks_watch_work(bool watch) {
-    if (subscriber && watch != watching)
-        enable_roles(watch, KERNEL, plan.slicing ? OTHER_KERNEL : WAIT);
     watching = watch;
+}
+
+/* A copy or a wait can last for all of a slice, so it must be seen even if it begins before one. */
+bool callbacks_wanted(enum role role, bool entering) {
+    if (role < KERNEL || role > (plan.slicing ? OTHER_KERNEL : WAIT))
+        return true;
+    if (entering)
+        in_watched_call = watching;
+    return in_watched_call;
 }
 
 void callbacks_launch_begins(void) {

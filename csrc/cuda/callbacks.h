@@ -13,8 +13,10 @@ bool callbacks_taken(void);
 
 enum role callbacks_role(CUpti_CallbackId id);
 
-/* Turns the callbacks for launches, copies and waits on or off. */
+/* Sets whether launches, copies and waits are wanted. */
 void callbacks_watch_work(bool watch);
+/* Not under the lock. A call's exit is wanted if its entry was. */
+bool callbacks_wanted(enum role role, bool entering);
 
 /* This thread's launch has been recorded, and may not have reached the GPU's queue yet. */
 void callbacks_launch_begins(void);

@@ -183,11 +183,13 @@ static void CUPTIAPI callback(void *unused, CUpti_CallbackDomain domain, CUpti_C
         on_module(((const CUpti_ResourceData *)data)->resourceDescriptor);
         return;
     }
+    const CUpti_CallbackData *const call = domain == CUPTI_CB_DOMAIN_DRIVER_API ? data : NULL;
     callbacks_launch_ended();
-    if (!session_enter())
+    if ((call && !callbacks_wanted(callbacks_role(id), call->callbackSite == CUPTI_API_ENTER)) ||
+        !session_enter())
         return;
-    if (domain == CUPTI_CB_DOMAIN_DRIVER_API)
-        on_call(callbacks_role(id), data);
+    if (call)
+        on_call(callbacks_role(id), call);
     else if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED)
         gpus_context_created(((const CUpti_ResourceData *)data)->context);
     else if (domain == CUPTI_CB_DOMAIN_RESOURCE)

@@ -21,7 +21,8 @@ static double earned(const struct draws *d, const struct stratum *s, int64_t now
 
 double draws_odds(const struct draws *d, const struct stratum *s, int64_t now) {
     const double budget = d->share ? d->allowance + earned(d, s, now) : 0;
-    return fmin(1, budget / (fmax(s->cost, LEAST_COST) * fmax(d->strata.count, 1) * s->launches));
+    const double cost = fmax(fmax(s->cost, s->tried ? 0 : d->latest_cost), LEAST_COST);
+    return fmin(1, budget / (cost * fmax(d->strata.count, 1) * s->launches));
 }
 
 static void note_launch(struct draws *d, struct stratum *s, int64_t now) {
@@ -87,4 +88,5 @@ void draws_charge(struct draws *d, struct stratum *s, int pass, int64_t cost, in
         d->period /= 2;
     }
     d->spent_in_pass += cost;
+    d->latest_cost = cost;
 }

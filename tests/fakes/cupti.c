@@ -61,8 +61,7 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle handle,
     MAY_FAIL;
     if (id == TOO_NEW)
         return CUPTI_ERROR_INVALID_PARAMETER;
-    if (domain == CUPTI_CB_DOMAIN_RESOURCE && id == CUPTI_CBID_RESOURCE_MODULE_PROFILED)
-        REQUIRE(enable); /* the trace and SASS metrics would miss all later launches */
+    REQUIRE(enable); /* later launches could be missed, or all get one correlation ID */
     enabled[domain][id] = enable;
     return 0;
 }
