@@ -90,7 +90,7 @@ class BusyTimes:
         pageable = _ratios(drawn["pageable"], drawn["covered"])[0].clip(max=1) * work
 
         total = members.per_region
-        self._idle = total(self._idle_seen + idle * (unknown == 0))
+        self._idle = total(traced - seen["covered"] + idle * (unknown == 0)).clip(0)
         self._unknown = total(unknown)
         self._error = total(error * (unknown == 0))
         self._pageable, self._pageable_rest = total(seen["pageable"] + pageable), total(pageable)
@@ -156,6 +156,10 @@ class BusyTimes:
 
         rest, error = scaled(covered, work)
         error += self._error * _over(rest, work)
+        # Beside other streams, the events can cut the GPU's time elsewhere than the trace does.
+        by_trace = sum(seen[name] for name in ("covered", "starved", "starved_blocked", "queued"))
+        mismatch = members.per_region(seen["sliced"] - seen["unseen"] - by_trace)
+        error += _over(np.abs(mismatch), covered[0]) * rest
         other = scaled(segments, (members.per_region(seen["all_segments"]) - segments[0]).clip(0))
         better = (
             (crossed[0] > 0) & (segments[0] > 0) & ((other[1] < error) | (own[0] > 2 * covered[0]))
