@@ -21,6 +21,12 @@ def half_width(variance: Array, instability: Array) -> Array:
     return widths
 
 
+def replicate_error(replicates: Array, axis: int) -> Array:
+    """Half the 95% interval of an estimate, from draws of its error."""
+    errors: Array = 2 * np.sqrt((replicates**2).mean(axis=axis))
+    return errors
+
+
 def ratio_estimate(tops: Array, bottoms: Array, weights: Array) -> tuple[Array, Array, float]:
     """The weighted ratio of sums, half its 95% interval, and the effective number of samples.
 

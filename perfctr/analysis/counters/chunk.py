@@ -272,6 +272,6 @@ class ChunkFit:
         bursts = table(
             sums.burst_row_type(len(self._pipes)), rows, counts=rows["counts"] / of["odds"][:, None]
         )
-        bursts["group"] = (of["odds"] < 1) * (1 + of["burst"] % sums.BURST_GROUPS)
+        bursts["group"] = sums.burst_group(of["burst"], of["odds"] == 1)
         for process, own in split_by(of["process"]).items():
             self._users[process].work.samples.add_kernel_rows(rows[own], bursts[own])

@@ -13,6 +13,7 @@ from perfctr.analysis.kernels.factors import WARP, Factor, Kernel, Mix, Pipe, Se
 from perfctr.analysis.kernels.known import Kernels
 from perfctr.analysis.measured import Counted
 from perfctr.analysis.regions.sets import Membership
+from perfctr.analysis.statistics import replicate_error
 from perfctr.analysis.tables import split_by
 from perfctr.analysis.time.gpu import GpuTimes
 from perfctr.groups.counters import adds_up, counts_link_traffic, follows_the_clock
@@ -60,7 +61,7 @@ class _Column:
         return _Column(*map(total, vars(self).values()))
 
     def fit_error(self) -> Array:
-        errors: Array = 2 * np.sqrt((self.replicates**2).mean(axis=0)) + self.doubt + self.foreign
+        errors: Array = replicate_error(self.replicates, axis=0) + self.doubt + self.foreign
         return errors
 
     def ratio_error(self, other: "_Column") -> Array:
@@ -69,8 +70,7 @@ class _Column:
             np.divide(c.replicates, c.value, out=np.zeros(c.replicates.shape), where=c.value > 0)
             for c in (self, other)
         )
-        errors: Array = 2 * np.sqrt(((own - theirs) ** 2).mean(axis=0))
-        return errors
+        return replicate_error(own - theirs, axis=0)
 
 
 class ContinuousCounts:
@@ -156,7 +156,7 @@ class ContinuousCounts:
         """Of one set, which has those rows."""
         traced = Traced(
             0,
-            np.zeros((sums.BURST_GROUPS + 1, len(symbols))),
+            np.zeros((sums.ALL_GROUPS, len(symbols))),
             np.zeros((len(symbols), sums.REPLICATES)),
         )
         if len(kernels):
@@ -267,7 +267,10 @@ class ContinuousCounts:
             return self._level(name, region, number)
         if not self._times.launches[region] and not counts_link_traffic(name):
             return exact(0)
-        error = self._errors[name][region] + opened + SPLIT_LOSS * number
+        # A measured factor errs independently of the fit. A bound is no such error, and adds.
+        bounded = column.bounded[region] * cut
+        error = np.hypot(self._errors[name][region], opened - bounded)
+        error += bounded + SPLIT_LOSS * number
         if name not in self._table.derived:
             error += QUANTUM
         elif not round(number) and not round(error):
@@ -275,7 +278,7 @@ class ContinuousCounts:
         causes = (
             (m.OTHER_PROGRAM, column.foreign[region]),
             (FILLED, self._unseen[region] * number),
-            (BOUNDED, column.bounded[region] * cut),
+            (BOUNDED, bounded),
         )
         reason = next((why for why, size in causes if size > m.NOTICEABLE * number and size), None)
         return estimated(round(number), round(error), reason=reason)

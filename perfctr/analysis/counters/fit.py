@@ -14,6 +14,7 @@ from scipy.sparse.linalg import SuperLU, splu
 from perfctr.analysis.counters.cells import Cells, Pieces
 from perfctr.analysis.counters.design import Design
 from perfctr.analysis.counters.sums import REPLICATES
+from perfctr.analysis.statistics import replicate_error
 from perfctr.model.intervals import Array
 
 # A class of pieces may differ this much from its label's rate, before any sample says so.
@@ -110,15 +111,19 @@ class Fit:
         self._matrix = sparse.csr_array(self._by_sample @ design.matrix)[self._used]
         self._exposure = self._matrix[:, : 2 * design.labels : 2]
 
-    def _prior(self, seen: Array, ceilings: Array) -> tuple[Array, Array]:
-        """Each coefficient's mean and spread. A label's rate may be anything up to its ceiling."""
-        design, busy = self.design, self._busy[self._used]
+    def _rates(self, seen: Array, ceilings: Array) -> tuple[Array, Array]:
+        """For each label: the mean rate of the samples that it is in, and the limit of its own."""
+        busy = self._busy[self._used]
         exposure = np.maximum(self._exposure.sum(axis=0), 1e-12)
         around = self._exposure.T @ (seen / np.maximum(busy, 1e-9)) / exposure
         highest = max(float(around.max()), float(seen.max()) / self.samples.period)
         usual = np.average(around, weights=exposure * (ceilings == ceilings.max()))
         limits = np.where(ceilings < 1, np.maximum(ceilings * usual, TRICKLE * highest), highest)
-        around = np.where(ceilings < 1, np.minimum(around, limits / 2), around)
+        return np.where(ceilings < 1, np.minimum(around, limits / 2), around), limits
+
+    def _prior(self, seen: Array, ceilings: Array) -> tuple[Array, Array]:
+        """Each coefficient's mean and spread. A label's rate may be anything up to its limit."""
+        design, (around, limits) = self.design, self._rates(seen, ceilings)
         mean = np.zeros(len(design.owner))
         mean[: 2 * design.labels : 2] = around
         spread = CLASS_SPREAD * design.spreads * np.maximum(around, limits / 100)[design.owner]
@@ -191,7 +196,11 @@ class Fit:
         coefficients, posterior, variances = self._solve(seen, of_labels)
         residuals = np.abs(seen - self._matrix @ coefficients)
         noise[self._used] = np.minimum(np.maximum(residuals, np.sqrt(variances)), seen)
-        return design.matrix @ coefficients * (ceilings > 0), posterior.errors(random), noise
+        # A short piece can seem to do the work at its neighbour's edge, whatever the prior says.
+        predicted = design.matrix @ coefficients * (ceilings > 0)
+        most = self._rates(seen, of_labels)[1][design.label] * self.cells.seconds
+        predicted = np.where(ceilings < 1, predicted.clip(-most, most), predicted)
+        return predicted, posterior.errors(random), noise
 
     def share(self, values: Array, ceilings: Array, rows: Array, count: int) -> Shares:
         """Of one counter. `rows` says where each piece's counts go, and `ceilings` how fast it can
@@ -232,7 +241,7 @@ class Fit:
         replicates += slopes @ self._misfit_draws
         replicates += np.sqrt(scatter)[:, None] * random.standard_normal(replicates.shape)
         most = np.bincount(parts.row, (values * shared)[sample] * np.maximum(own, 1 - own), count)
-        size = 2 * np.sqrt((replicates**2).mean(axis=1))
+        size = replicate_error(replicates, axis=1)
         replicates *= np.minimum(most / np.maximum(size, 1e-300), 1)[:, None]
 
         doubt = np.bincount(row, np.abs(counts) * (lost | (self.design.pooled & felt)), count)

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from perfctr.analysis.counters.sums import RANDOM_GROUPS
 from perfctr.analysis.kernels.factors import Factor, Kernel, Pipe, Seen
-from perfctr.analysis.statistics import ratio_estimate
+from perfctr.analysis.statistics import ratio_estimate, replicate_error
 from perfctr.model.intervals import Array
 
 FEWEST_BURSTS = 3  # whose scatter may stand for the work that was not traced
@@ -50,12 +51,12 @@ def mixed_factor(
     if untraced:
         return Factor(value, errors[using].max(axis=0) + bound, bool(bound.any() or open_share))
 
-    drawn = traced.weights[1:]  # the bursts that were certain stand only for themselves
-    _, scatter, bursts = ratio_estimate(drawn @ values, drawn.sum(axis=1), np.ones(len(drawn)))
+    # The bursts that were certain show how the mix varies, but only random ones stand for the rest.
+    rows = traced.weights
+    _, scatter, bursts = ratio_estimate(rows @ values, rows.sum(axis=1), np.ones(len(rows)))
+    enough = bursts >= FEWEST_BURSTS and rows[RANDOM_GROUPS].any()
     rest = np.clip(1 - traced.count / max(count, 1e-300), 0, 1)
-    sampling = np.minimum(
-        scatter * np.sqrt(rest) if bursts >= FEWEST_BURSTS else np.inf, bound * rest
-    )
+    sampling = np.minimum(scatter * np.sqrt(rest) if enough else np.inf, bound * rest)
     moves = (values - value).T @ traced.replicates
-    fitting = np.minimum(2 * np.sqrt((moves**2).mean(axis=1)) / traced.weights.sum(), bound)
+    fitting = np.minimum(replicate_error(moves, axis=1) / rows.sum(), bound)
     return Factor(value, error + np.hypot(sampling, fitting), open_share > 0.1)

@@ -14,8 +14,10 @@ REPLICATES = 64  # draws of the fit's errors. An interval's width is then known 
 USUAL_OFFSET = 2e-6  # an event completes about this long after the call that records it
 # The kinds of row: work of several kernels; of the only kernel so far; with counted instructions.
 MIXED, SOLE, PATCHED = range(3)
-# Bursts are summed in this many groups, whose scatter is as good a guide as their own.
+# Random bursts are summed in this many groups, whose scatter is as good a guide as their own. The
+# bursts that were certain have the other groups. Checkpoints hold these numbers.
 BURST_GROUPS = 32
+RANDOM_GROUPS, ALL_GROUPS = slice(1, 1 + BURST_GROUPS), 1 + 2 * BURST_GROUPS
 BURSTS_KEPT = 1024  # whose kernels may still come
 MEMBER = np.dtype([("set", "<i4"), ("label", "<u8"), ("symbol", "<u4"), ("cubin", "<i8")])
 
@@ -44,10 +46,15 @@ def kernel_row_type(pipes: int) -> Kind:
 
 
 def burst_row_type(pipes: int) -> Kind:
-    """The same counts, divided by the odds. Group 0 has the bursts that were certain."""
+    """The same counts, divided by the odds."""
     return np.dtype(
         [("set", "<i4"), ("symbol", "<u4"), ("group", "u1"), ("counts", "<f8", (pipes,))]
     )
+
+
+def burst_group(bursts: Array, certain: Array) -> Array:
+    numbers: Array = 1 + bursts % BURST_GROUPS + BURST_GROUPS * certain
+    return numbers
 
 
 def mix_type(kinds: int) -> Kind:
