@@ -16,6 +16,7 @@ from perfctr.launch.plan import Plan
 from perfctr.launch.process import Process, inherited_environment, signals_held
 from perfctr.launch.stdin import RepeatedInput
 from perfctr.nvidia.failure import VendorError
+from perfctr.nvidia.isolated import use_any_core
 from perfctr.nvidia.libraries import find_nvml
 from perfctr.recording.folder import POWER, RunFolder
 from perfctr.recording.mailbox import hex_digits
@@ -83,6 +84,7 @@ def spare_the_cores() -> None:
 def _load_analysis(sampled: bool, more: tuple[str, ...]) -> None:
     """While the program runs, not after it."""
     spare_the_cores()
+    use_any_core()
     for module in (
         "perfctr.analysis.build",
         *more,

@@ -19,11 +19,19 @@ TIMEOUT = 120.0
 STAY = 10.0  # long enough for a program to import PyTorch before it starts CUDA
 
 
+def use_any_core() -> None:
+    """For this thread and those that it starts. mpirun binds a rank's launcher to the core that is
+    meant for the program, which the sampler would then share. A cpuset still holds."""
+    with contextlib.suppress(OSError):
+        os.sched_setaffinity(0, range(os.sysconf("SC_NPROCESSORS_CONF")))
+
+
 def python_command(module: str, function: str) -> list[str]:
-    """Calls `function` in a Python that finds the same packages as this one."""
+    """Calls `function`, on any core, in a Python that finds the same packages as this one."""
     path = [entry for entry in sys.path if entry]
-    code = f"import sys; sys.path[:] = {path!r}; from {module} import {function}; {function}()"
-    return [sys.executable, "-c", code]
+    calls = (__name__, "use_any_core"), (module, function)
+    lines = (f"from {module} import {name}; {name}()" for module, name in calls)
+    return [sys.executable, "-c", "; ".join([f"import sys; sys.path[:] = {path!r}", *lines])]
 
 
 def _timed_out() -> VendorError:

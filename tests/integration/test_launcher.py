@@ -27,6 +27,20 @@ def test_the_program_gets_default_signals_and_only_our_variables(host):
     assert names == {"PERFCTR_RUN", "PERFCTR_LIBRARY", "CUDA_INJECTION64_PATH"}
 
 
+@pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="needs two cores")
+def test_a_binding_to_one_core_holds_for_the_program_and_not_for_the_sampler(fake):
+    code = """
+        gpu.use()
+        with region("work"): gpu.launch(1e-3, read=8)
+        for pid in open(f"/proc/{os.getppid()}/task/{os.getppid()}/children").read().split():
+            print(int(pid) == os.getpid(), len(os.sched_getaffinity(int(pid))) > 1)
+    """
+    bound = ["taskset", "-c", str(min(os.sched_getaffinity(0))), *PERFCTR]
+    command = [*bound, "-g", "MEM", "-m", "-o", fake.output, *fake.script(code)]
+    said = subprocess.check_output(command, env=fake.environment, text=True).splitlines()
+    assert {"True False", "False True"} <= set(said)
+
+
 def test_a_killed_program_gives_its_status_and_its_calls(host):
     run = host.python("-g TIME", MARKED + "os.kill(os.getpid(), 9)", status=137)
     assert run["work"].calls == 1
