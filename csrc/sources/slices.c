@@ -3,11 +3,11 @@
 #include "base/plan.h"
 #include "trace.h"
 
-/* Of the host's time. Callbacks take 2 us a launch and the trace up to 3. Turning it on takes
- * 0.1 ms, and off 0.5 ms. */
-enum { LAUNCH_COST = 5000, SWITCH_COST = 600000 };
+/* Of the host's time. Callbacks take 2 us a launch and the trace up to 3. Turning it on and off
+ * takes 0.1 to 0.2 ms. */
+enum { LAUNCH_COST = 5000, SWITCH_COST = 200000 };
 #define SHARE_OF_BUDGET 0.2
-/* This lets the first 500 launches be traced in full, and a run of seconds have 20 slices. */
+/* This lets the first 500 launches be traced in full, and a run of seconds have 50 slices. */
 #define ALLOWANCE (3 * MILLISECOND)
 /* A process that is killed loses the span under way. An event this often costs 0.01%. */
 #define LONGEST_SPAN (20 * MILLISECOND)

@@ -8,8 +8,8 @@
 #include "base/util.h"
 #include "cuda/track.h"
 
-/* It holds hundreds of launches of a host-bound loop, which then outweigh the cost of switching. */
-#define SLICE_LENGTH (4 * MILLISECOND)
+/* It holds a hundred launches of a host-bound loop, which then outweigh the cost of switching. */
+#define SLICE_LENGTH (2 * MILLISECOND)
 
 struct slices {
     int64_t began, period_end, drawn_start, certain_until;

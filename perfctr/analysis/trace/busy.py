@@ -56,6 +56,33 @@ def _ratios(tops: Array, bottoms: Array) -> tuple[Array, Array]:
     return ratios, student(1 / freedom) * np.sqrt(variances)
 
 
+def _idle_of_rest(
+    drawn: dict[str, Array], slices: Array, gpu: Array, host: Array, blocked: Array
+) -> tuple[Array, Array]:
+    """For each column, of that much time that was not traced: the idle part, and its error."""
+    enough = slices >= FEWEST_SLICES
+    most, scatter = _ratios(drawn["starved"], drawn["host"])
+    # Tracing slows the host, and so starves a GPU more.
+    launches, late, whole = (drawn[name].sum(axis=0) for name in ("launches", "starved", "host"))
+    cost = np.minimum(launches * DEAREST_LAUNCH, whole - launches * QUICKEST_LAUNCH).clip(0)
+    most = most.clip(max=1)
+    least, share = (_over(late - own, whole - own).clip(0, most) for own in (cost, cost / 2))
+    # However alike the slices were, the next one might not have been.
+    doubt = np.hypot(scatter, _over(np.maximum(share, 1 - share), slices))
+    low, high = (np.clip(end * host, 0, gpu) for end in (least - doubt, most + doubt))
+    low, high = low * enough, np.where(enough, high, np.minimum(host, gpu))
+    starved = np.minimum(share * host, gpu)
+    error = np.maximum(high - starved, starved - low)
+    share, scatter = _ratios(drawn["starved_blocked"], drawn["blocked"])
+    starved = np.minimum(starved + share * blocked, gpu)
+    error += np.where(enough, np.minimum(scatter, 1), share) * blocked
+
+    between, scatter = _ratios(drawn["queued"], drawn["queued"] + drawn["covered"])
+    scatter = np.where(enough, np.minimum(scatter, 1), between)
+    error += scatter * (gpu - starved)
+    return starved + between * (gpu - starved), np.minimum(error, gpu)
+
+
 class BusyTimes:
     def __init__(
         self, sums: SliceSums, times: GpuTimes, facts: Facts, counts_launches: bool
@@ -69,6 +96,7 @@ class BusyTimes:
             np.add.at(cells, (sums.drawn["group"] - 1, sums.drawn["set"]), sums.drawn[name])
         self._slices = _over(drawn["host"].sum(axis=0) ** 2, drawn["squares"].sum(axis=0))
         self._enough = self._slices >= FEWEST_SLICES
+        pooled = {name: np.array(list(map(members.per_region, drawn[name]))) for name in MEASURES}
         for name in MEASURES:  # with too few random slices, all that was seen is the best guess
             drawn[name][:, ~self._enough] = 0
             drawn[name][0, ~self._enough] = seen[name][~self._enough]
@@ -77,9 +105,8 @@ class BusyTimes:
         traced = np.clip(seen["sliced"] - seen["unseen"], 0, gpu)
         rest = np.where(gpu - traced > 1e-9, gpu - traced, 0)
         host = np.maximum(seen["attached"] - seen["waited"] - seen["host"] - of_times["delay"], 0)
-        idle, error = self._idle_of_rest(
-            drawn, rest, host, (seen["waited"] - seen["blocked"]).clip(0)
-        )
+        blocked = (seen["waited"] - seen["blocked"]).clip(0)
+        idle, error = _idle_of_rest(drawn, self._slices, rest, host, blocked)
         lacking = (seen["unseen"] > MOST_UNKNOWN * seen["sliced"]) & bool(sums.missed)
         unknown = rest * (lacking | (seen["host"] + seen["blocked"] == 0))
         if counts_launches:
@@ -92,40 +119,18 @@ class BusyTimes:
         total = members.per_region
         self._idle = total(traced - seen["covered"] + idle * (unknown == 0)).clip(0)
         self._unknown = total(unknown)
-        self._error = total(error * (unknown == 0))
+        # A region of many sets has enough slices long before each of them does. One slice can lie
+        # in several, so their groups are counted instead.
+        slices = _over(pooled["host"].sum(axis=0) ** 2, (pooled["host"] ** 2).sum(axis=0))
+        whole, doubt = _idle_of_rest(pooled, slices, *map(total, (rest, host, blocked)))
+        doubt = np.where(slices >= FEWEST_SLICES, doubt + np.abs(whole - total(idle)), np.inf)
+        self._error = np.minimum(total(error * (unknown == 0)), doubt)
         self._pageable, self._pageable_rest = total(seen["pageable"] + pageable), total(pageable)
         self._busy, self._crossed = total(seen["covered"] + work), np.zeros(members.size)
         self._busy_error = self._error.copy()
         if len(sums.overlaps):
             self._add_overlaps(total(work), seen)
         self._causes = RegionCauses(sums.causes, *self._shares_of_causes(error), members, facts)
-
-    def _idle_of_rest(
-        self, drawn: dict[str, Array], gpu: Array, host: Array, blocked: Array
-    ) -> tuple[Array, Array]:
-        """For each set, of that much time that was not traced: the idle part, and its error."""
-        most, scatter = _ratios(drawn["starved"], drawn["host"])
-        # Tracing slows the host, and so starves a GPU more.
-        launches, late, whole = (
-            drawn[name].sum(axis=0) for name in ("launches", "starved", "host")
-        )
-        cost = np.minimum(launches * DEAREST_LAUNCH, whole - launches * QUICKEST_LAUNCH).clip(0)
-        most = most.clip(max=1)
-        least, share = (_over(late - own, whole - own).clip(0, most) for own in (cost, cost / 2))
-        # However alike the slices were, the next one might not have been.
-        doubt = np.hypot(scatter, _over(np.maximum(share, 1 - share), self._slices))
-        low, high = (np.clip(end * host, 0, gpu) for end in (least - doubt, most + doubt))
-        low, high = low * self._enough, np.where(self._enough, high, np.minimum(host, gpu))
-        starved = np.minimum(share * host, gpu)
-        error = np.maximum(high - starved, starved - low)
-        share, scatter = _ratios(drawn["starved_blocked"], drawn["blocked"])
-        starved = np.minimum(starved + share * blocked, gpu)
-        error += np.where(self._enough, np.minimum(scatter, 1), share) * blocked
-
-        between, scatter = _ratios(drawn["queued"], drawn["queued"] + drawn["covered"])
-        scatter = np.where(self._enough, np.minimum(scatter, 1), between)
-        error += scatter * (gpu - starved)
-        return starved + between * (gpu - starved), np.minimum(error, gpu)
 
     def _add_overlaps(self, work: Array, seen: dict[str, Array]) -> None:
         """`work` is each region's GPU time with work that was not traced.
