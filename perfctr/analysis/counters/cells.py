@@ -38,18 +38,22 @@ class Pieces:
 
 def _contexts(pieces: Pieces) -> Array:
     """Numbers the runs of labels that lead up to the pieces. A longer run is used where it recurs
-    and its pieces have a length of their own, as one kernel's do in each layer of a network."""
+    and its pieces have a length of their own, as one kernel's do in each layer of a network. That
+    is one which differs by OWN_LENGTH, or by twice their scatter."""
     runs = contexts = pieces.labels
     lengths = np.log(np.maximum(pieces.ends - pieces.starts, 1e-9))
 
-    def usual(groups: Array) -> Array:
-        means: Array = np.bincount(groups, lengths)[groups] / np.bincount(groups)[groups]
-        return means
+    def means(groups: Array, values: Array) -> Array:
+        found: Array = np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
+        return found
 
     for back in 2 ** np.arange(DOUBLINGS):
         pairs = runs * (runs.max(initial=0) + 1) + np.roll(runs, back)
         _, runs, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-        apart = (back == 1) | (np.abs(usual(runs) - usual(contexts)) > OWN_LENGTH)
+        own = means(runs, lengths)
+        scatter = np.sqrt(means(runs, (lengths - own) ** 2))
+        apart = np.abs(own - means(contexts, lengths)) > np.minimum(2 * scatter, OWN_LENGTH)
+        apart |= back == 1
         apart &= counts[runs] >= RECURRENCES
         contexts = np.where(apart, runs + contexts.max(initial=0) + 1, contexts)
     return contexts
