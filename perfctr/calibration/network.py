@@ -96,5 +96,5 @@ def calibrate_network() -> Network | None:
             time.sleep(DELAY)
     leads = not world.rank
     finalize()  # perfctr ends without exit handlers
-    name = "as measured by perfctr calibrate"
+    name = "the calibrated network"
     return Network(name, len(neighbours), links[0], links[1], "measured", limit) if leads else None

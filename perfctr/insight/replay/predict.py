@@ -100,7 +100,7 @@ def predict_job(
     waiting = min(
         ended + (sum(outcome.waiting) - sum(outcome.ended)) / count, seconds - on_gpu - host
     )
-    on_network = max(seconds - on_gpu - host - waiting, 0)
+    on_network = max(round(seconds - on_gpu - host - waiting, 9), 0)
     # The slowest rank sets the time, so its errors count in full.
     gpu_error = np.bincount(job.rank_of.gpu, gpu_errors, count).max()
     network_error = NETWORK_ERROR * (seconds - np.bincount(job.rank_of.calls, computing).max())
