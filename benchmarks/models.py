@@ -8,7 +8,7 @@ import contextlib
 import json
 import random
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import torch
 
@@ -38,11 +38,16 @@ def tokens(*shape: int) -> torch.Tensor:
     return torch.randint(3, VOCABULARY, shape, device="cuda")
 
 
-def warmed_up(step: Step, times: int, index: int = 0) -> Step:
+def mark(module: torch.nn.Module, name: str) -> None:
+    module.register_forward_pre_hook(lambda *_: (marker.start(name), None)[1])
+    module.register_forward_hook(lambda *_: (marker.stop(name), None)[1])
+
+
+def warmed_up(step: Step, times: int, index: int = 0, regions: Iterable[str] = ()) -> Step:
     for _ in range(times):
         step(index)
     torch.cuda.synchronize()
-    for name in PHASES:
+    for name in (*PHASES, *regions):
         marker.reset(name)
     return step
 
@@ -63,15 +68,28 @@ def train(mark_layers: bool = False) -> tuple[Step, int]:
     model, data, chance = llama(), tokens(8, 1024), random.Random(1)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-4)
     lengths = [chance.randrange(200, 1025) for _ in range(120)] + [1024]
-    for name, module in model.named_modules():
-        if mark_layers and name.endswith(("self_attn", "mlp", "lm_head", "norm")):
-            module.register_forward_pre_hook(lambda *_, name=name: (marker.start(name), None)[1])
-            module.register_forward_hook(lambda *_, name=name: (marker.stop(name), None)[1])
+    endings = ("self_attn", "mlp", "lm_head", "norm") if mark_layers else ()
+    layers = {name: module for name, module in model.named_modules() if name.endswith(endings)}
+    for name, module in layers.items():
+        mark(module, name)
 
     def step(index: int) -> None:
         training(model, optimizer, data[:, : lengths[index]].contiguous())
 
-    return warmed_up(step, 2, index=-1), 120
+    return warmed_up(step, 2, index=-1, regions=layers), 120
+
+
+def loader() -> tuple[Step, int]:
+    """The same training, which waits 20 ms for each batch."""
+    train_on_batch, _ = train()
+
+    def step(index: int) -> None:
+        with region("load_batch"):
+            time.sleep(0.02)
+        train_on_batch(index)
+        torch.cuda.synchronize()
+
+    return step, 40
 
 
 def graph() -> tuple[Step, int]:
@@ -117,8 +135,7 @@ def compiled() -> tuple[Step, int]:
 def generate() -> tuple[Step, int]:
     """100 tokens a call, one at a time. The host is the limit."""
     model, prompt = llama().to(torch.bfloat16).eval(), tokens(4, 512)
-    model.register_forward_pre_hook(lambda *_: (marker.start("forward"), None)[1])
-    model.register_forward_hook(lambda *_: (marker.stop("forward"), None)[1])
+    mark(model, "forward")
 
     def step(index: int) -> None:
         lengths = dict.fromkeys(("min_new_tokens", "max_new_tokens"), 8 if index < 0 else 100)
@@ -153,7 +170,7 @@ def resnet() -> tuple[Step, int]:
 
 
 WORKLOADS = {"layers": lambda: train(mark_layers=True)}
-WORKLOADS |= {make.__name__: make for make in (train, graph, compiled, generate, resnet)}
+WORKLOADS |= {make.__name__: make for make in (train, loader, graph, compiled, generate, resnet)}
 
 
 def main() -> None:

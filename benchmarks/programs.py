@@ -1,6 +1,6 @@
 """Times real programs bare, under perfctr and under a peer, and keeps the figures in figures.json.
 
-`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about four minutes.
+`measure` needs a GPU, nvcc, ncu, PyTorch and transformers, and takes about ten minutes.
 `table` writes the figures into docs/overhead.md.
 """
 
@@ -31,6 +31,7 @@ WORKLOADS = {
 OTHER_WAYS = {"TIME": ["-g", "TIME"], "TIME --kernels": ["-g", "TIME", "--kernels"]}
 OTHER_WAYS |= {"ROOFLINE --kernels": ["-g", "ROOFLINE", "--kernels"]}
 SOLVES, ITERATIONS, ITERATIONS_UNDER_NCU = 20, 500, (2, 6)
+REPEATS = 3
 
 
 def loops(*command: object) -> dict[str, float]:
@@ -50,7 +51,7 @@ def measure_solver(folder: Path, ours: list[object]) -> tuple[dict, dict]:
     loops(*ours, solver, 1, 0)  # the first run on a machine also checks it
 
     def median(key: str, *command: object) -> float:
-        return statistics.median(loops(*command)[key] for _ in range(3))
+        return statistics.median(loops(*command)[key] for _ in range(REPEATS))
 
     times = {"bare": median("solver", solver, 1, SOLVES)}
     times["perfctr"] = median("solver", *ours, solver, 1, SOLVES)
@@ -69,13 +70,15 @@ def measure(target: Path) -> None:
         output = Path(name) / "result.json"
         ours = [*PERFCTR, "-g", "ROOFLINE,ENERGY", "-m", "-o", output]
         solver, costs = measure_solver(Path(name), ours)
-        runs = {"bare": loops(*models), "perfctr": loops(*ours, *models)}
-        runs["peer"] = loops(*models, "--torch-profiler")
-        for way, options in OTHER_WAYS.items():
-            runs[way] = loops(*PERFCTR, *options, "-m", "-o", output, *models)
         result = perfctr.load(output)
+        ways = {"bare": models, "perfctr": [*ours, *models], "peer": [*models, "--torch-profiler"]}
+        for way, options in OTHER_WAYS.items():
+            ways[way] = [*PERFCTR, *options, "-m", "-o", output, *models]
+        # In turns, as the host's speed drifts.
+        rounds = [{way: loops(*command) for way, command in ways.items()} for _ in range(REPEATS)]
     times = {
-        key: {"peer_name": "torch.profiler", **{way: run[key] for way, run in runs.items()}}
+        key: {"peer_name": "torch.profiler"}
+        | {way: statistics.median(each[way][key] for each in rounds) for way in ways}
         for key in list(WORKLOADS)[:-1]
     }
     figures = {"gpu": result.gpus[0].name, "loops": times | {"solver": solver}, **costs}

@@ -1,6 +1,7 @@
 """transformer.py STEPS [around|none]: trains a BF16 transformer, timing all but two warm-up steps.
 
 Each part of a step is a region. With `around` the timed loop is one, and with `none` nothing is.
+A run of 10,000 steps or more also copies a checkpoint to the host.
 """
 
 import json
@@ -23,7 +24,7 @@ inputs = torch.randn(32, 512, 1024, device="cuda", dtype=torch.bfloat16)
 
 
 def train(count: int) -> None:
-    for _ in range(count):
+    for step in range(1, count + 1):
         with part("forward"):
             loss = torch.nn.functional.mse_loss(model(inputs), inputs)
         with part("backward"):
@@ -31,6 +32,11 @@ def train(count: int) -> None:
         with part("optimizer"):
             optimizer.step()
             optimizer.zero_grad()
+        if step % 10_000 == 0:
+            torch.cuda.synchronize()
+            with part("checkpoint"):
+                for weights in model.parameters():
+                    weights.cpu()
     torch.cuda.synchronize()
 
 

@@ -15,19 +15,62 @@ def build(source, tmp_path):
     return compile_program(source, tmp_path / source.stem, "-arch=native", compiler="nvcc")
 
 
-@pytest.mark.parametrize(("workload", "share"), [("train", 1), ("graph", 0.1), ("compiled", 0.1)])
-def test_a_language_model_s_tensor_flops_and_bytes(card, right, workload, share):
-    """`share` of the steps is replayed, where all are alike."""
+@pytest.fixture(scope="module")
+def replays():
+    return {}
+
+
+@pytest.fixture
+def replayed(card, replays):
+    """A workload's exact counts. Where all steps are alike, a `share` of them is enough."""
+
+    def run(workload, share, options=""):
+        if workload not in replays:
+            command = [*MODELS, workload, "--mark-loop", "--share", share]
+            options = f"-g {BF16},MEM --replay {options}"
+            replays[workload] = card.measure(options, *command, timeout=900).result
+        return replays[workload]
+
+    return run
+
+
+def check_counts(right, regions, replay, share):
+    for own in regions:
+        for key in (BF16, "dram_bytes"):
+            if truth := replay[own.name][key].value / share:
+                right(f"{own.name[:70]} {key[:15]}", own[key], truth, slack=0.005)
+            else:
+                assert own[key].value == 0
+
+
+@pytest.mark.parametrize(
+    ("workload", "reference", "share"),
+    [
+        ("train", "layers", 1),
+        ("layers", "layers", 1),
+        ("graph", "graph", 0.1),
+        ("compiled", "compiled", 0.1),
+    ],
+)
+def test_a_language_model_s_tensor_flops_and_bytes(
+    card, right, replayed, workload, reference, share
+):
     pytest.importorskip("transformers")
     result = card.measure("-g ROOFLINE,ENERGY", *MODELS, workload, timeout=600).result
-    replay = card.measure(
-        f"-g {BF16},MEM --replay", *MODELS, workload, "--share", share, timeout=900
-    )
-    for name in ["step"] if workload == "graph" else ["step", "forward", "backward"]:
-        for key in (BF16, "dram_bytes"):
-            truth = replay[name][key].value / share
-            right(f"{name} {key}", result[name][key], truth, slack=0.005)
-        assert all(result[name][key].value for key in ("flops", "tensor_of_peak", "energy"))
+    least = 0.02 * result["step"]["gpu_time"].value
+    long = [own for own in result if own["gpu_time"].value > least]
+    check_counts(right, long, replayed(reference, share), share)
+    assert all(result["step"][key].value for key in ("flops", "tensor_of_peak", "energy"))
+
+
+def test_the_counts_of_a_resnet_s_longest_kernels(card, right, replayed):
+    pytest.importorskip("torchvision")
+    options = "-g ROOFLINE,ENERGY --kernels"
+    result = card.measure(options, *MODELS, "resnet", "--mark-loop", timeout=600).result
+    least = 0.02 * result["loop"]["gpu_time"].value
+    long = [own for own in result if own["gpu_time"].value > least and "[" not in own.name]
+    assert len(long) > 5
+    check_counts(right, long, replayed("resnet", 0.05, "--kernels"), 0.05)
 
 
 def test_a_solver_of_30_us_regions(card, tmp_path, right):

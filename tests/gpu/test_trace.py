@@ -1,9 +1,11 @@
 """Kernels, busy time, occupancy, operators, lines and NCCL, against truths from elsewhere."""
 
+import csv
 import json
+import shutil
 import subprocess
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 
 import pytest
 from support import ROOT, TESTS, compile_program
@@ -26,10 +28,12 @@ def kernels_of(result):
     return [region for region in result if region.kernel_of is not None]
 
 
-@pytest.mark.parametrize("workload", ["generate", "train", "graph"])
-def test_the_longest_kernels_and_the_busy_time_are_torch_profiler_s(card, within, right, workload):
+@pytest.mark.parametrize(("workload", "share"), [("generate", 1), ("train", 0.4), ("graph", 0.4)])
+def test_the_longest_kernels_and_the_busy_time_are_torch_profiler_s(
+    card, within, right, workload, share
+):
     pytest.importorskip("transformers")
-    command = [*MODELS, workload, "--mark-loop", "--share", "0.4"]
+    command = [*MODELS, workload, "--mark-loop", "--share", str(share)]
     theirs = json.loads(subprocess.check_output([*command, "--torch-profiler"]))["kernels"]
     result = card.measure("-g TIME --kernels", *command, timeout=600).result
     calls, seconds = Counter(), Counter()
@@ -67,6 +71,20 @@ def test_what_limits_occupancy(card, shapes):
         "step/much_shared": "shared memory",
         "step/polynomial": "grid",
     }
+    if not shutil.which("ncu"):
+        return
+    command = ["ncu", "--clock-control", "none", "--section", "Occupancy", "--csv", "-s1", "-c3"]
+    lines = subprocess.check_output([*command, shapes, "occupancy"], text=True).splitlines()
+    theirs = defaultdict(dict)
+    for row in csv.DictReader(line for line in lines if line.startswith('"')):
+        theirs[f"step/{row['Kernel Name'].partition('(')[0]}"][row["Metric Name"]] = row
+    limits = {"registers": "Block Limit Registers", "shared memory": "Block Limit Shared Mem"}
+    for kernel in kernels:
+        ours, rows = kernel.shapes[0].occupancy, theirs[kernel.name]
+        numbers = {name: float(row["Metric Value"]) for name, row in rows.items() if name}
+        assert ours.theoretical == pytest.approx(numbers["Theoretical Occupancy"], abs=0.01)
+        blocks = {name: count for name, count in numbers.items() if name.startswith("Block Limit")}
+        assert ours.limit == "grid" or limits[ours.limit] == min(blocks, key=blocks.get)
 
 
 def test_the_planted_costs_of_a_training_loop_are_named(card, within):
@@ -87,6 +105,24 @@ def test_nearly_all_kernel_time_lies_under_an_operator(card):
     assert {own.backward for own in named if ".mlp" in (own.module or "")} == {False, True}
 
 
+def test_emit_nvtx_s_numbered_ranges_fold_by_operator(card, within):
+    pytest.importorskip("torch")
+    code = """
+        import torch
+        x, v, w = (torch.ones(4096, 4096, dtype=torch.bfloat16, device="cuda") for _ in range(3))
+        weights = v.requires_grad_(), w.requires_grad_()
+        torch.autograd.grad(x @ v @ w, weights, x)
+        with torch.autograd.profiler.emit_nvtx():
+            for _ in range(40):
+                with torch.cuda.nvtx.range("step"):
+                    torch.autograd.grad(x @ v @ w, weights, x)
+    """
+    result = card.python("-g TENSOR --nvtx", code, marked=False).result
+    assert result["aten::mm"].calls == 40 * 5  # two products forward and three backward
+    for name in ("step", "aten::mm"):
+        within(name, result[name]["tensor_flops"], 40 * 5 * 2 * 4096**3, 0.02)
+
+
 def slow_line(text):
     return next(n for n, line in enumerate(text.splitlines(), 1) if "the slow line" in line)
 
@@ -99,7 +135,7 @@ def test_a_slow_line_of_cuda_comes_first(card, shapes, within):
     within("the loop's time", exact(float(run.stdout)), bare, 0.05)
 
 
-def test_a_slow_line_of_triton_comes_first(card):
+def test_a_slow_line_of_triton_comes_first(card, within):
     pytest.importorskip("triton")
     script = card.script("""
         import torch, triton, triton.language as tl
@@ -111,13 +147,20 @@ def test_a_slow_line_of_triton_comes_first(card):
                 value = value * value * 0.5 + 0.25  # the slow line
             tl.store(at, value)
         x = torch.zeros(2**24, device="cuda", dtype=torch.float64)
-        with region("loop"):
-            for _ in range(200):
-                work[(2**14,)](x, 1000)
-            torch.cuda.synchronize()
+        for name, calls in (("warm-up", 1), ("loop", 500)):
+            with region(name):
+                began = time.perf_counter()
+                for _ in range(calls):
+                    work[(2**14,)](x, 1000)
+                torch.cuda.synchronize()
+                seconds = time.perf_counter() - began
+        print(seconds)
     """)
-    first = card.measure("-g TIME --lines", *script).result.lines[0]
+    run = card.measure("-g TIME --lines", *script)
+    first = run.result.lines[0]
     assert (first.kernel, first.line) == ("work", slow_line(script[1].read_text()))
+    bare = float(subprocess.check_output(script))
+    within("the loop's time", exact(float(run.stdout)), bare, 0.05)
 
 
 def test_distributed_data_parallel_sends_its_gradients(card):

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 from support import PERFCTR, TESTS, compile_program, mpirun
@@ -76,3 +77,12 @@ def test_two_mpi_ranks_on_one_gpu(card, tmp_path, within):
         assert solve["dp_vector_flops"].count == 2
         within("flops of both", solve["dp_vector_flops"].sum, 2 * 500 * 8192 * 256 * 20_000, 0.01)
         within("energy of both", solve["energy"].sum, solve["energy"].max.value, 0.1)
+
+
+@pytest.mark.skipif(not shutil.which("mpirun"), reason="needs MPI")
+def test_a_rank_that_is_late_on_the_host_is_named(card):
+    pytest.importorskip("cupy")
+    pytest.importorskip("mpi4py")
+    program = sys.executable, TESTS / "gpu/straggler.py"
+    result = card.measure("-g ROOFLINE,ENERGY --comm", *mpirun(4), *program).result
+    assert (result.straggler.rank, result.straggler.region) == (3, "prefetch")
