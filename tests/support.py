@@ -1,6 +1,7 @@
 """Runs the real command line, and builds native test programs."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -51,7 +52,7 @@ class Cli:
             text=True,
             timeout=timeout,
         )
-        if "Traceback" in done.stderr or -done.returncode in CRASHES:
+        if re.search("Traceback|RuntimeWarning", done.stderr) or -done.returncode in CRASHES:
             raise subprocess.SubprocessError(f"status {done.returncode}\n{done.stderr}")
         return Run(done.returncode, done.stdout, done.stderr, self.output)
 

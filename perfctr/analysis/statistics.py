@@ -4,6 +4,7 @@ import numpy as np
 
 from perfctr.model.intervals import Array
 
+TINY = 1e-100  # stands for a divisor of 0. No count overflows when divided by it
 # Student's t at 97.5%, against the reciprocal of the degrees of freedom.
 _T_RECIPROCALS = [0, 1 / 30, 1 / 10, 1 / 5, 1 / 3, 1 / 2, 1]
 _T_VALUES = [1.96, 2.042, 2.228, 2.571, 3.182, 4.303, 12.706]

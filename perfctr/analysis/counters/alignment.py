@@ -11,6 +11,7 @@ import numpy as np
 from perfctr.analysis.counters.cells import Pieces
 from perfctr.analysis.counters.fit import Fit, Samples
 from perfctr.analysis.counters.sums import USUAL_OFFSET
+from perfctr.analysis.statistics import TINY
 from perfctr.model.intervals import Array, union
 
 STEP, FARTHEST = 2e-6, 2e-3
@@ -29,9 +30,9 @@ def nearest_possible(samples: Samples, pieces: Pieces, able: list[Array], start:
     `able` says, for each counter, which pieces could.
     """
     values = np.nan_to_num(samples.values)
-    shares = values / np.maximum(values.sum(axis=0), 1e-300)
+    shares = values / np.maximum(values.sum(axis=0), TINY)
     so_far = np.cumsum(shares.sum(axis=1))
-    slices = np.minimum(SLICES * so_far / max(so_far[-1], 1e-300), SLICES - 1).astype(np.int64)
+    slices = np.minimum(SLICES * so_far / max(so_far[-1], TINY), SLICES - 1).astype(np.int64)
     stretches = [union(pieces.starts[own], pieces.ends[own]) for own in able]
 
     def stray(offset: float) -> float:

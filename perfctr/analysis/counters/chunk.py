@@ -121,7 +121,7 @@ class ChunkFit:
         self._work = work[inside & (work["end"] > work["start"])]
 
     def _pieces(self, work: Array, offset: float) -> Pieces:
-        by_set = (work["kind"] <= sums.SOLE) & (work["symbol"] == 0)
+        by_set = (work["kind"] != UNKNOWN) & (work["symbol"] == 0)
         names = work["label"] * by_set
         for part in (
             work["kind"] * (work["kind"] > sums.SOLE),

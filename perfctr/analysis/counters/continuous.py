@@ -13,7 +13,7 @@ from perfctr.analysis.kernels.factors import WARP, Factor, Kernel, Mix, Pipe, Se
 from perfctr.analysis.kernels.known import Kernels
 from perfctr.analysis.measured import Counted
 from perfctr.analysis.regions.sets import Membership
-from perfctr.analysis.statistics import replicate_error
+from perfctr.analysis.statistics import TINY, replicate_error
 from perfctr.analysis.tables import split_by
 from perfctr.analysis.time.gpu import GpuTimes
 from perfctr.groups.counters import adds_up, counts_link_traffic, follows_the_clock
@@ -133,7 +133,7 @@ class ContinuousCounts:
         likely = clean.value * seconds["patched"] / np.maximum(seconds["clean"], 1e-12)
         if source.startswith("dram__") or source == self._table.pipes.get(TENSOR):
             return replace(patched, doubt=patched.doubt + np.maximum(patched.value - likely, 0))
-        column = patched.scaled(np.minimum(likely / np.maximum(patched.value, 1e-300), 1))
+        column = patched.scaled(np.minimum(likely / np.maximum(patched.value, TINY), 1))
         column.doubt = column.doubt + np.minimum(np.abs(patched.value - likely), likely)
         return column
 
@@ -176,12 +176,14 @@ class ContinuousCounts:
             return [Seen()] * len(counts)
         warps = self._part(self._table.warp_instructions, kind)
         threads = self._part(self._table.thread_instructions, kind)
-        errors = threads.ratio_error(warps)
+        errors = threads.ratio_error(warps), warps.fit_error() / np.maximum(warps.value, 1)
         return [
-            Seen(min(t / w, WARP), c / w if kind == sums.SOLE else None, error)
+            Seen(min(t / w, WARP), c / w if kind == sums.SOLE else None, *error)
             if w > 0 and t > 0
             else Seen()
-            for w, t, c, error in np.array([warps.value, threads.value, counts, errors]).T.tolist()
+            for w, t, c, *error in np.array(
+                [warps.value, threads.value, counts, *errors]
+            ).T.tolist()
         ]
 
     def _factors(self, pipe: Pipe, kind: int, counts: Array) -> tuple[Array, Array, Array]:
@@ -253,7 +255,7 @@ class ContinuousCounts:
             own = [at for at in columns if pipe.family[at] == family]
             apart = sum(pipe.flops[at] * columns[at].open for at in own)
             whole = len(own) == pipe.family.count(family)
-            cut = column(count + (family or 0)).open / np.maximum(apart, 1e-300)
+            cut = column(count + (family or 0)).open / np.maximum(apart, TINY)
             self._cuts |= {pipe.counters[at]: cut.clip(0, 1) for at in own if whole}
 
     def _value(self, name: str, region: int, cut: float) -> Value:

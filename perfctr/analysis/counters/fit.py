@@ -14,11 +14,13 @@ from scipy.sparse.linalg import SuperLU, splu
 from perfctr.analysis.counters.cells import Cells, Pieces
 from perfctr.analysis.counters.design import Design
 from perfctr.analysis.counters.sums import REPLICATES
-from perfctr.analysis.statistics import replicate_error
+from perfctr.analysis.statistics import TINY, replicate_error
 from perfctr.model.intervals import Array
 
-# A class of pieces may differ this much from its label's rate, before any sample says so.
-CLASS_SPREAD = 1.0
+# A class of pieces may differ this much from its label's rate, before any sample says so. Work
+# crowds into part of a span that waits for the host. With 1 for those too, the intervals of a
+# transformer's 38 regions held the bytes of 27, and with 3 those of 35.
+CLASS_SPREAD, UNEVEN_SPREAD = 1.0, 3.0
 # The noise that is assumed, as a share of a sample, until that many samples have shown it.
 ASSUMED_NOISE, CONVINCING = 0.05, 4
 LEAST_NOISE = 0.001
@@ -70,7 +72,7 @@ def _summing(groups: Array, count: int) -> sparse.csr_array:
 def _without_negatives(totals: Array) -> Array:
     """With the same sum."""
     positive = np.maximum(totals, 0)
-    scaled: Array = positive * (max(totals.sum(), 0) / max(positive.sum(), 1e-300))
+    scaled: Array = positive * (max(totals.sum(), 0) / max(positive.sum(), TINY))
     return scaled
 
 
@@ -126,7 +128,10 @@ class Fit:
         design, (around, limits) = self.design, self._rates(seen, ceilings)
         mean = np.zeros(len(design.owner))
         mean[: 2 * design.labels : 2] = around
-        spread = CLASS_SPREAD * design.spreads * np.maximum(around, limits / 100)[design.owner]
+        uneven = np.bincount(design.label, self.cells.seconds * self.cells.uneven)
+        uneven /= np.maximum(np.bincount(design.label, self.cells.seconds), TINY)
+        factors = np.interp(uneven, (0, 1), (CLASS_SPREAD, UNEVEN_SPREAD))
+        spread = design.spreads * (factors * np.maximum(around, limits / 100))[design.owner]
         spread[: 2 * design.labels : 2] = limits
         return mean, spread
 
@@ -165,7 +170,7 @@ class Fit:
         """A loop hides any wave that repeats with the samples. This keeps such waves small."""
         rates = sparse.csr_array(self.design.part_rates @ sparse.diags_array(spread))
         rest = self.design.part_rates @ mean
-        stiffness = precision.diagonal().max() / np.maximum((rates**2).sum(axis=1), 1e-300)
+        stiffness = precision.diagonal().max() / np.maximum((rates**2).sum(axis=1), TINY)
         held = np.zeros(len(rest), bool)
         for _ in range(MOST_ROUNDS):
             if ((negative := rest + rates @ step < 0) == held).all():
@@ -196,10 +201,11 @@ class Fit:
         coefficients, posterior, variances = self._solve(seen, of_labels)
         residuals = np.abs(seen - self._matrix @ coefficients)
         noise[self._used] = np.minimum(np.maximum(residuals, np.sqrt(variances)), seen)
-        # A short piece can seem to do the work at its neighbour's edge, whatever the prior says.
         predicted = design.matrix @ coefficients * (ceilings > 0)
-        most = self._rates(seen, of_labels)[1][design.label] * self.cells.seconds
-        predicted = np.where(ceilings < 1, predicted.clip(-most, most), predicted)
+        # Work may crowd at the edge of a span, which a short neighbour then seems to have done.
+        if self.cells.between_events:
+            most = self._rates(seen, of_labels)[1][design.label] * self.cells.seconds
+            predicted = np.where(ceilings < 1, predicted.clip(-most, most), predicted)
         return predicted, posterior.errors(random), noise
 
     def share(self, values: Array, ceilings: Array, rows: Array, count: int) -> Shares:
@@ -213,7 +219,7 @@ class Fit:
 
         # Cutting negative predictions off would bias small counts, so only the weights are cut.
         least = (values / np.maximum(self._busy, 1e-12))[cells.sample] * cells.seconds / 100
-        weights = np.maximum(predicted, least * ceilings) + 1e-100 * (cells.seconds + 1e-12)
+        weights = np.maximum(predicted, least * ceilings) + TINY * (cells.seconds + 1e-12)
         part = weights / (self._by_sample @ weights)[cells.sample]
         counts = predicted + part * (values - expected)[cells.sample]
         empty = values[cells.sample] == 0
@@ -242,7 +248,7 @@ class Fit:
         replicates += np.sqrt(scatter)[:, None] * random.standard_normal(replicates.shape)
         most = np.bincount(parts.row, (values * shared)[sample] * np.maximum(own, 1 - own), count)
         size = replicate_error(replicates, axis=1)
-        replicates *= np.minimum(most / np.maximum(size, 1e-300), 1)[:, None]
+        replicates *= np.minimum(most / np.maximum(size, TINY), 1)[:, None]
 
         doubt = np.bincount(row, np.abs(counts) * (lost | (self.design.pooled & felt)), count)
         return Shares(

@@ -6,7 +6,7 @@ import numpy as np
 
 from perfctr.analysis.counters.sums import RANDOM_GROUPS
 from perfctr.analysis.kernels.factors import Factor, Kernel, Pipe, Seen
-from perfctr.analysis.statistics import ratio_estimate, replicate_error
+from perfctr.analysis.statistics import TINY, ratio_estimate, replicate_error
 from perfctr.model.intervals import Array
 
 FEWEST_BURSTS = 3  # whose scatter may stand for the work that was not traced
@@ -55,7 +55,7 @@ def mixed_factor(
     rows = traced.weights
     _, scatter, bursts = ratio_estimate(rows @ values, rows.sum(axis=1), np.ones(len(rows)))
     enough = bursts >= FEWEST_BURSTS and rows[RANDOM_GROUPS].any()
-    rest = np.clip(1 - traced.count / max(count, 1e-300), 0, 1)
+    rest = np.clip(1 - traced.count / max(count, TINY), 0, 1)
     sampling = np.minimum(scatter * np.sqrt(rest) if enough else np.inf, bound * rest)
     moves = (values - value).T @ traced.replicates
     fitting = np.minimum(replicate_error(moves, axis=1) / rows.sum(), bound)

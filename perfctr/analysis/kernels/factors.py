@@ -43,6 +43,7 @@ class Seen:
     lanes: float = WARP
     pipe_share: float | None = None  # known only where one kernel ran
     lanes_error: float = 0  # as a share of `lanes`, from samples that other work is in too
+    share_error: float = 0  # the same, of `pipe_share`
 
 
 @dataclass
@@ -142,9 +143,16 @@ class Pipe:
         doubt, lanes = UNCONFIRMED_DOUBT / np.sqrt(samples), 1.0
         if seen.pipe_share:
             share = costs.sum() / np.sum(warps)
-            doubt = CONFIRMED_DOUBT / np.sqrt(samples) + abs(np.log(seen.pipe_share / share))
+            mismatch = abs(np.log(seen.pipe_share / share))
+            # As far as the fit's error can explain a mismatch, the sampler cannot tell.
+            explained = min(mismatch, seen.share_error)
+            doubt = (
+                CONFIRMED_DOUBT / np.sqrt(samples) + mismatch - explained + min(explained, doubt)
+            )
             lanes = min(seen.lanes * np.sum(warps) / np.sum(threads), 1 / active)
-            lanes = lanes if abs(lanes - 1) > SAME_LANES + seen.lanes_error * lanes else 1
+            # Other instructions, such as the trace's, have active threads of their own.
+            others = max(1 - seen.pipe_share / share, 0)
+            lanes = lanes if abs(lanes - 1) > SAME_LANES + seen.lanes_error * lanes + others else 1
         low, high = self._extremes(self._present(kernel)[1])
         value, active = value * lanes, active * lanes
         room = self._between(value, low * active, high * active).error + value * (1 - active)

@@ -120,8 +120,9 @@ class BusyTimes:
         self._idle = total(traced - seen["covered"] + idle * (unknown == 0)).clip(0)
         self._unknown = total(unknown)
         # A region of many sets has enough slices long before each of them does. One slice can lie
-        # in several, so their groups are counted instead.
-        slices = _over(pooled["host"].sum(axis=0) ** 2, (pooled["host"] ** 2).sum(axis=0))
+        # in several sets, so the sum of their squares is known only by two upper bounds.
+        squares = (pooled["host"] ** 2).sum(axis=0), total(drawn["squares"].sum(axis=0) ** 0.5) ** 2
+        slices = _over(pooled["host"].sum(axis=0) ** 2, np.minimum(*squares))
         whole, doubt = _idle_of_rest(pooled, slices, *map(total, (rest, host, blocked)))
         doubt = np.where(slices >= FEWEST_SLICES, doubt + np.abs(whole - total(idle)), np.inf)
         self._error = np.minimum(total(error * (unknown == 0)), doubt)
