@@ -7,7 +7,6 @@
 import argparse
 import json
 import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -50,17 +49,17 @@ def measure_solver(folder: Path, ours: list[object]) -> tuple[dict, dict]:
     subprocess.check_call(["nvcc", "-O2", "-arch=native", HERE / "solver.cu", "-o", solver, *flags])
     loops(*ours, solver, 1, 0)  # the first run on a machine also checks it
 
-    def median(key: str, *command: object) -> float:
-        return statistics.median(loops(*command)[key] for _ in range(REPEATS))
+    def least(key: str, *command: object) -> float:
+        return min(loops(*command)[key] for _ in range(REPEATS))
 
-    times = {"bare": median("solver", solver, 1, SOLVES)}
-    times["perfctr"] = median("solver", *ours, solver, 1, SOLVES)
+    times = {"bare": least("solver", solver, 1, SOLVES)}
+    times["perfctr"] = least("solver", *ours, solver, 1, SOLVES)
     counters = "dram__bytes.sum,smsp__sass_thread_inst_executed_op_dfma_pred_on.sum"
     ncu = ["ncu", "--clock-control", "none", "--metrics", counters, solver, 0, 1]
     few, many = (loops(*ncu, count)["solver"] for count in ITERATIONS_UNDER_NCU)
     each = (many - few) / (ITERATIONS_UNDER_NCU[1] - ITERATIONS_UNDER_NCU[0])
     times |= {"peer": each * SOLVES * ITERATIONS, "peer_name": "ncu"}
-    start_up = median("whole", *ours, solver, 1, 0) - median("whole", solver, 1, 0)
+    start_up = least("whole", *ours, solver, 1, 0) - least("whole", solver, 1, 0)
     return times, {"start_up_seconds": start_up}
 
 
@@ -74,11 +73,11 @@ def measure(target: Path) -> None:
         ways = {"bare": models, "perfctr": [*ours, *models], "peer": [*models, "--torch-profiler"]}
         for way, options in OTHER_WAYS.items():
             ways[way] = [*PERFCTR, *options, "-m", "-o", output, *models]
-        # In turns, as the host's speed drifts.
+        # In turns, and the least of each, as a shared host slows down for seconds at a time.
         rounds = [{way: loops(*command) for way, command in ways.items()} for _ in range(REPEATS)]
     times = {
         key: {"peer_name": "torch.profiler"}
-        | {way: statistics.median(each[way][key] for each in rounds) for way in ways}
+        | {way: min(each[way][key] for each in rounds) for way in ways}
         for key in list(WORKLOADS)[:-1]
     }
     figures = {"gpu": result.gpus[0].name, "loops": times | {"solver": solver}, **costs}

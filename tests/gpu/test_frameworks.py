@@ -8,7 +8,7 @@ pytestmark = pytest.mark.gpu
 BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
 
 
-def test_an_unmodified_pytorch_script_with_nvtx_ranges(card, within):
+def test_an_unmodified_pytorch_script_with_nvtx_ranges(card, right):
     pytest.importorskip("torch")
     steps, batch, width, layers = 40, 4096, 2048, 4
     card.prelude = ""
@@ -33,11 +33,11 @@ def test_an_unmodified_pytorch_script_with_nvtx_ranges(card, within):
     loss = subprocess.check_output(script, text=True)
     product = steps * 2 * batch * width**2
     run = card.measure("-g TENSOR --nvtx", *script, marked=False)
-    within("forward", run["forward"]["tensor_flops"], product * layers, 0.01)
+    right("forward", run["forward"]["tensor_flops"], product * layers)
     # The first layer's input needs no gradient.
-    within("backward", run["backward"]["tensor_flops"], product * (2 * layers - 1), 0.01)
+    right("backward", run["backward"]["tensor_flops"], product * (2 * layers - 1), 0.01)
     whole = card.measure(f"-g {BF16}", *script, marked=False)
-    within("no ranges", whole["total"][BF16], product * (3 * layers - 1), 0.01)
+    right("no ranges", whole["total"][BF16], product * (3 * layers - 1))
     assert run.stdout == whole.stdout == loss
 
 

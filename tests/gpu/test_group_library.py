@@ -77,7 +77,7 @@ def test_matrix_products_by_type_and_the_roofline(card, within):
             for _ in range(15):
                 with region(name):
                     a @ b
-        x = torch.ones(2**28, device="cuda")
+        x = torch.ones(2**28, device="cuda").mul_(1.5)  # which loads the kernel
         for _ in range(15):
             with region("scale"):
                 x.mul_(1.5)

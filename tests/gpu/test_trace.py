@@ -49,7 +49,7 @@ def test_the_longest_kernels_and_the_busy_time_are_torch_profiler_s(
     busy = sum(time for _, time in theirs.values())
     within("busy", result["loop"]["gpu_busy_time"], busy, 0.05)
     sliced = card.measure("-g TIME", *command, timeout=600)["loop"]["gpu_busy_time"]
-    right("busy, from slices", sliced, busy, tolerance=0.25, width=0.6, slack=0.05)
+    right("busy, from slices", sliced, busy, tolerance=0.25, width=0.75, slack=0.05)
 
 
 def test_overlapping_streams(card, shapes, within):

@@ -10,7 +10,7 @@ from support import PERFCTR, TESTS, compile_program, mpirun
 import perfctr
 
 pytestmark = pytest.mark.gpu
-THREADS = 256 * 2**16
+THREADS, ROUNDS = 256 * 2**16, 40
 FLOPS = {"solver::horner<1000>": 2000, "solver::horner<100>": 200, "shift": 1}
 
 
@@ -38,12 +38,12 @@ def test_each_kernel_s_flops_up_to_a_device_reset(card, unmarked, options, mode)
     print(f"\n{result}" if not options else "")
     for name, each in FLOPS.items():
         flops = result[name]["dp_flops"]
-        assert result[name].calls == 10
-        error = flops.error or 0  # in a run of 14 ms, the least kernel is lost among the others
-        assert abs(flops.value - 10 * THREADS * each) <= error
+        assert result[name].calls == ROUNDS
+        error = flops.error or 0  # in a run of 55 ms, the least kernel is lost among the others
+        assert abs(flops.value - ROUNDS * THREADS * each) <= error
         assert error <= 0.02 * result["total"]["dp_flops"].value
         assert result[name]["dp_flops"].quality == ("exact" if options else "estimated")
-    truth = 10 * THREADS * sum(FLOPS.values())
+    truth = ROUNDS * THREADS * sum(FLOPS.values())
     assert result["total"]["dp_flops"].value == pytest.approx(truth, rel=0 if options else 0.01)
     assert result.kernels("total")[0].name == "solver::horner<1000>"
     assert not result.warnings

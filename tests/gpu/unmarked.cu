@@ -9,7 +9,7 @@
 
 #define CHECK(call) ((call) ? (std::fprintf(stderr, "failed: %s\n", #call), std::exit(1)) : (void)0)
 
-constexpr int THREADS = 256, BLOCKS = 1 << 16;
+constexpr int THREADS = 256, BLOCKS = 1 << 16, ROUNDS = 40;
 
 namespace solver {
 template <int STEPS> __global__ void horner(double *x) {
@@ -80,7 +80,7 @@ static void work_in_another_context() {
 #else
     CHECK(create(&context, 0, 0));
 #endif
-    work(5);
+    work(ROUNDS / 2);
     CHECK(cudaDeviceSynchronize());
     CHECK(cudaSetDevice(0));
 }
@@ -90,17 +90,17 @@ int main(int argc, char **argv) {
     if (mode == "peer" || mode == "waiter") {
         work_behind(mode == "peer" ? nccl_like : waiter);
     } else if (mode == "contexts") {
-        work(3);
+        work(ROUNDS / 4);
         work_in_another_context();
-        work(2);
+        work(ROUNDS / 4);
     } else if (mode == "profiler") {
         work(3);
         CHECK(cudaProfilerStart());
-        work(10);
+        work(ROUNDS);
         CHECK(cudaProfilerStop());
         work(4);
     } else {
-        work(10);
+        work(ROUNDS);
     }
     CHECK(cudaDeviceReset());
 }
