@@ -69,6 +69,7 @@ def measure(target: Path) -> None:
         output = Path(name) / "result.json"
         ours = [*PERFCTR, "-g", "ROOFLINE,ENERGY", "-m", "-o", output]
         solver, costs = measure_solver(Path(name), ours)
+        loops(*ours, Path(name) / "solver", 1, 1)
         result = perfctr.load(output)
         ways = {"bare": models, "perfctr": [*ours, *models], "peer": [*models, "--torch-profiler"]}
         for way, options in OTHER_WAYS.items():

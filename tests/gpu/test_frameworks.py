@@ -10,7 +10,7 @@ BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
 
 def test_an_unmodified_pytorch_script_with_nvtx_ranges(card, right):
     pytest.importorskip("torch")
-    steps, batch, width, layers = 40, 4096, 2048, 4
+    steps, batch, width, layers = 400, 4096, 2048, 4
     card.prelude = ""
     script = card.script(f"""
         import torch

@@ -22,9 +22,11 @@ def test_the_triad_example_s_flops_are_exact_in_a_replay_and_close_from_one_run(
 
 @MODES
 def test_flop_rates_and_sums(card, kernels, unmeasured, within, mode):
-    run = card.measure(f"-g FLOPS_DP {mode}", kernels, "triad,fma,none", "inside", 50)
+    """A much shorter run is traced whole, which slows a triad by 1.1% on an H200."""
+    calls = 50 if mode else 2000
+    run = card.measure(f"-g FLOPS_DP {mode}", kernels, "triad,fma,none", "inside", calls)
     for kernel in ("triad", "fma"):
-        truth = unmeasured(kernel, "inside", 50)
+        truth = unmeasured(kernel, "inside", calls)
         within(kernel, run[kernel]["dp_flops"], truth["flops"], 0 if mode else 0.001)
         within(kernel, run[kernel]["dp_flop_rate"], truth["flops"] / truth["seconds"], 0.01)
     assert (run["none"]["dp_flops"].value, run["none"]["dp_flops"].quality) == (0, "exact")

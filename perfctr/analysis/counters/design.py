@@ -17,6 +17,9 @@ from perfctr.model.intervals import Array
 # On a recording of a solver, the GPU idles about this long before each kernel, and the spans of
 # equal calls scatter by nearly as much.
 LAUNCH_GAP = 2e-6
+# Of that scatter, this share lies in the gap and the rest in the kernel. It leaves the least
+# residuals in each of four recordings of that solver, from an H100 and an H200.
+IN_THE_GAP = 0.6
 # Of a profile. They must resolve that gap before a kernel of 30 us: with 8 parts the solver's bytes
 # are 3% off, and with 16 or 32 about 1%.
 PARTS = 16
@@ -30,9 +33,15 @@ def _ranks(groups: Array, stakes: Array) -> Array:
     return ranks
 
 
+def _step(length: Array, period: float) -> Array:
+    """The length of a profile's parts, but for the middle two of a long piece."""
+    steps: Array = np.minimum(length / PARTS, period / 2)
+    return steps
+
+
 def _knots(into: Array, length: Array, period: float) -> Array:
     """A place in a piece, from 0 to PARTS. A long piece has its knots close to its ends."""
-    half, step = PARTS // 2, np.minimum(length / PARTS, period / 2)
+    half, step = PARTS // 2, _step(length, period)
     near = np.minimum(into, length - into)
     edge = (half - 1) * step
     place = np.where(near < edge, near / step, half - 1 + (near - edge) / (length / 2 - edge))
@@ -64,10 +73,12 @@ def _progress(cells: Cells, classes: Array) -> tuple[Array, Array]:
     Between events, where a class's lengths differ only by as much as launches jitter, a longer
     piece is taken to have begun its work later. Otherwise the work fills the piece.
     """
+    if not cells.between_events:
+        return cells.low / cells.length, cells.high / cells.length
     sizes = np.bincount(classes)[classes]
     excess = cells.length - np.bincount(classes, cells.length)[classes] / sizes
     variance = np.bincount(classes, excess**2)[classes] / sizes
-    delay = cells.between_events * excess / np.maximum(variance / LAUNCH_GAP**2, 1)
+    delay = IN_THE_GAP * excess / np.maximum(variance / LAUNCH_GAP**2, 1)
     low, high = (
         np.clip((into - delay) / (cells.length - delay), 0, 1) for into in (cells.low, cells.high)
     )
@@ -131,7 +142,7 @@ class Design:
         for done, sign in ((self._high, 1), (self._low, -1)):
             cut = np.flatnonzero((rank < MOST_PROFILES) & (done > 0) & (done < 1))
             length, first = self._cells.length[cut], self._first + rank[cut] * (PARTS - 1)
-            step = np.minimum(length / PARTS, period / 2)
+            step = _step(length, period)
             for wave, moved in _waves(_knots(done[cut] * length, length, period)):
                 self._entries.append((cut, first + wave, sign * moved * step))
 
@@ -147,7 +158,7 @@ class Design:
             moved_by[knots, wave] = moved
         steps = np.diff(moved_by, axis=0)
         length = np.bincount(rank[profiled], (cells.seconds * cells.length)[profiled]) / seconds
-        step = np.minimum(length / PARTS, period / 2)
+        step = _step(length, period)
         widths = np.ones((len(seconds), PARTS))  # in steps
         widths[:, PARTS // 2 - 1 : PARTS // 2 + 1] = (length / 2 / step - PARTS // 2 + 1)[:, None]
         profiles = sparse.diags_array(1 / widths.ravel()) @ sparse.kron(
