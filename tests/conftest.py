@@ -1,10 +1,15 @@
 import os
+import subprocess
 
 import pytest
 from fakes.build import build, variables
 from support import PRELUDE, TESTS, Cli
 
-pytest_plugins = ["timed"]
+import perfctr
+from perfctr.analysis.build import build_result
+from perfctr.recording.folder import RunFolder
+
+pytest_plugins = ["pages", "timed"]
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -23,6 +28,19 @@ def fakes(tmp_path_factory):
 def tmp_path(tmp_path_factory):
     """Shorter than pytest's own: programs make sockets in it, whose paths may have 107 bytes."""
     return tmp_path_factory.mktemp("t")
+
+
+@pytest.fixture
+def from_card(tmp_path):
+    """Opens one of data/recordings, each of which holds a run folder or a result."""
+
+    def opened(name):
+        (folder := tmp_path / name).mkdir()
+        subprocess.check_call(["tar", "-xf", TESTS / f"data/recordings/{name}.tar.xz"], cwd=folder)
+        (path,) = folder.iterdir()
+        return build_result(RunFolder.open(path)).result if path.is_dir() else perfctr.load(path)
+
+    return opened
 
 
 @pytest.fixture

@@ -128,10 +128,11 @@ class _Builder:
         return Outcome(result, self.failures, list(dict.fromkeys(self.runs.files)))
 
     def add_history(self, result: Result, origin: float | None) -> None:
-        parts = {
-            key: [r.stretches for r in readings if r.stretches and len(r.stretches.starts)]
-            for key, readings in self.first.items()
-        }
+        parts: dict[tuple[Key, int | None], list[activity.Stretches]] = defaultdict(list)
+        for key, readings in self.first.items():
+            for own in readings:
+                if own.stretches and len(own.stretches.starts):
+                    parts[key, own.rank if len(self.runs.ranks) > 1 else None].append(own.stretches)
         if not (starts := [own.starts[0] for found in parts.values() for own in found]):
             return
         zero = min(starts) if origin is None else round(origin * 1e9)
@@ -140,9 +141,9 @@ class _Builder:
             replace(
                 activity.joined(found, self.name(key), self.gpu(key), zero, most),
                 on_host=all(reading.on_host for reading in self.first[key]),
+                rank=rank,
             )
-            for key, found in parts.items()
-            if found
+            for (key, rank), found in parts.items()
         ]
         names = {r.identity: self.name(key) for key, found in self.first.items() for r in found}
         result.streams = traced.streams(self.runs.with_kernels, names, self.gpus, zero)

@@ -24,6 +24,7 @@ MAX_BYTES, CHUNK = 1 << 31, 1 << 20
 MOST_RANKS = 10**7
 TIMES = {"wall_time": "Wall time", "gpu_time": "GPU time"}  # the metrics of every region
 BUSY, IDLE, PAGEABLE = "gpu_busy_time", "gpu_idle_time", "pageable_copy_time"
+COMM_TIME, COMM_WAIT = "comm_time", "comm_wait_time"
 TRACED = {  # the metrics that the kernel trace adds, with their labels and units
     BUSY: ("GPU busy time", "s"),
     IDLE: ("GPU idle time", "s"),
@@ -150,7 +151,7 @@ class Activity:
     calls: list[Integer]
     busy: list[Integer]
     on_host: bool = field(default=False, metadata=OPTIONAL)  # it took next to no GPU time
-    rank: Integer | None = field(default=None, metadata=OPTIONAL)  # in a merged result
+    rank: Integer | None = field(default=None, metadata=OPTIONAL)  # in a job's result
 
     def check(self) -> None:
         if len({len(self.starts), len(self.ends), len(self.calls), len(self.busy)}) > 1:

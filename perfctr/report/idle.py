@@ -2,7 +2,7 @@
 
 import textwrap
 
-from perfctr.model.result import IDLE, PAGEABLE, Region, Result
+from perfctr.model.result import COMM_TIME, COMM_WAIT, IDLE, PAGEABLE, Region, Result
 from perfctr.model.trace import IdleCause, longest_causes
 from perfctr.model.value import total
 from perfctr.report import tree
@@ -33,6 +33,16 @@ def about(cause: IdleCause) -> str:
     }[cause.cause]
 
 
+def _communicating(region: Region) -> str | None:
+    """If that is what the host mostly does in the region."""
+    half = (region.number("wall_time") or 0) / 2
+    if (region.number(COMM_WAIT) or 0) > half:
+        return "a late peer. Balance the ranks' work"
+    if (region.number(COMM_TIME) or 0) > half:
+        return "communication. Overlap it with work on the GPU, or send less"
+    return None
+
+
 def main_cause(region: Region, outside_its_parts: bool = False) -> str | None:
     """A phrase, and a sentence of advice."""
     causes = [c for c in region.idle if not outside_its_parts or c.region == region.name]
@@ -41,6 +51,8 @@ def main_cause(region: Region, outside_its_parts: bool = False) -> str | None:
     cause = causes[0]
     elsewhere = cause.region not in (None, region.name)
     place = f" in {shortened(cause.region or '', NAME_WIDTH)}" * elsewhere
+    if cause.cause == "host" and not elsewhere and (phrase := _communicating(region)):
+        return phrase
     return f"{about(cause)}{place}. {ADVICE[cause.cause]}"
 
 

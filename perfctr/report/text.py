@@ -10,6 +10,7 @@ PREFIXES = {-3: "n", -2: "u", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5:
 RATES = {"flop/s", "op/s", "B/s", "flop/J", "B/J", "Hz"}
 COUNTS = {"", "B", "flop", "op"}
 SMALL = {"s", "J"}
+NAMESPACE = re.compile(r"\b\w+::")
 
 
 def printable(text: str) -> str:
@@ -23,7 +24,7 @@ def shortened(name: str, width: int) -> str:
     """Printable, and no longer than `width`. Namespaces go first, and then the middle."""
     name = printable(name)
     if len(name) > width:
-        name = re.sub(r"\b\w+::", "", name)
+        name = NAMESPACE.sub("", name)
     tail = (width - len(GAP)) // 2
     return name if len(name) <= width else name[: width - len(GAP) - tail] + GAP + name[-tail:]
 

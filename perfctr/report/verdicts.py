@@ -41,7 +41,9 @@ def _latency_advice(verdict: Verdict, given: Collection[str]) -> str:
     if advice := launches.occupancy_advice(verdict.region):
         return advice
     missing = " and ".join(group for group in ("OCCUPANCY", "STALLS") if group not in given)
-    return f"See {missing}" if missing else "Its occupancy and stalls say why"
+    several = "--kernels" not in given and (verdict.region.launches or 0) > verdict.region.calls
+    advice = f"See {missing}" if missing else "Its occupancy and stalls say why"
+    return advice + ", or add --kernels" * several
 
 
 def _at_roofs(verdict: Verdict, reached: float, given: Collection[str]) -> str:

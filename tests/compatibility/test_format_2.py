@@ -49,7 +49,7 @@ def test_a_solver_of_30_us_regions():
         ("axpy", 1.677722e11, 1.789163e12),
         ("xpay", 8.388608e10, 7.402269e11),
     ):
-        right(result[name]["dp_flops"], flops, 0.025, 0.06)
+        right(result[name]["dp_flops"], flops, 0.02, 0.055)
         right(result[name]["dram_bytes"], moved, 0.02, 0.05)
 
 

@@ -3,18 +3,16 @@
 import copy
 import json
 import random
-import shutil
 from dataclasses import replace
 
 import pytest
+from pages import choose, chosen, line, names, names_on_all_pages, rows_of
 from pytest import approx
 from support import TESTS
 
 import perfctr
-from perfctr.analysis.build import build_result
 from perfctr.model.result import Result
 from perfctr.model.trace import Line, Operator
-from perfctr.recording.folder import RunFolder
 from perfctr.report import files
 
 HOSTILE = '</script></title><img src=x onerror="document.title=1">$\\frac{$ {{7*7}} \x1b[31m\ud800'
@@ -63,40 +61,6 @@ def ranks(count, result=None):
     return perfctr.merge(map(own, range(count)))
 
 
-@pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on PATH")
-    with api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
-
-
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a result's page. The test fails on any console message or other request."""
-    context, troubles = (
-        browser.new_context(offline=True, viewport={"width": 1280, "height": 900}),
-        [],
-    )
-
-    def open_page(result, scheme="light", address="", width=1280):
-        path = tmp_path / "report.html"
-        path.write_text(result) if isinstance(result, str) else files.write(result, path)
-        page = context.new_page()
-        page.on("console", lambda message: troubles.append(message.text))
-        page.on("pageerror", troubles.append)
-        page.on("request", lambda r: r.url.startswith(path.as_uri()) or troubles.append(r.url))
-        page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size({"width": width, "height": 900})
-        page.goto(path.as_uri() + address)
-        return page
-
-    yield open_page
-    context.close()
-    assert not troubles
-
-
 def copies(name, count, result=None):
     """Of one region, at rates and intensities that differ by little."""
     result, chance = result or recorded(), random.Random(1)
@@ -107,30 +71,6 @@ def copies(name, count, result=None):
     own = result["stencil"]
     regions = [scaled(own, f, name=name.format(n), parent=None) for n, f in enumerate(factors)]
     return replace(result, regions=regions, activity=[])
-
-
-def names(page, section="#regions"):
-    return page.locator(f"{section} tbody .name a").all_text_contents()
-
-
-def names_on_all_pages(page, section, pages):
-    seen = names(page, section)
-    for _ in range(pages - 1):
-        page.click(f"{section} .pager >> text=Next")
-        seen += names(page, section)
-    return set(seen)
-
-
-def line(page, name, section="#regions"):
-    return page.locator(f"{section} tbody tr", has=page.get_by_role("link", name=name, exact=True))
-
-
-def choose(page, name):
-    line(page, name).get_by_role("link").click()
-
-
-def chosen(page):
-    return page.text_content("#details h2")
 
 
 def click_mark(page, name):
@@ -367,14 +307,6 @@ def test_one_short_call_in_two_minutes(show):
     assert page.evaluate("timeline.x.domain()") == approx([0, 117.2], abs=0.5)
 
 
-def test_a_training_run_from_an_h100(show):
-    result = build_result(RunFolder.open(TESTS / "data/h100-runs/training")).result
-    page = show(result, address="#region=backward")
-    assert f"Calls\n{result['backward'].calls}" in page.inner_text("#details dl")
-    page.click("#details >> text=Find its calls")
-    assert page.inner_text("#timeline .readout").startswith("backward: a call of")
-
-
 @pytest.mark.timed
 def test_a_timeline_shows_counters_and_marked_regions(show, fake):
     code = """
@@ -434,10 +366,6 @@ TRACED = """
             gpu.launch(2e-3, read=1e6, kernel="fat", grid=1024, block=256, registers=168)
             gpu.sync()
 """
-
-
-def rows_of(page, selector):
-    return [row.split("\t") for row in page.locator(f"{selector} tbody tr").all_inner_texts()]
 
 
 @pytest.mark.parametrize("width", [1280, 390])

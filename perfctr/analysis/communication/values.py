@@ -14,11 +14,11 @@ from perfctr.analysis.regions.sets import Membership
 from perfctr.analysis.tables import summed, table
 from perfctr.model.communication import Communication, FunctionTotal
 from perfctr.model.intervals import Array
-from perfctr.model.result import GroupInfo
+from perfctr.model.result import COMM_TIME, COMM_WAIT, GroupInfo
 from perfctr.model.value import Value, exact, leaving_out, total, unavailable
 from perfctr.recording import records as r
 
-CALLS, TIME, WAIT, SENT = "comm_calls", "comm_time", "comm_wait_time", "comm_sent_bytes"
+CALLS, TIME, WAIT, SENT = "comm_calls", COMM_TIME, COMM_WAIT, "comm_sent_bytes"
 LABELS = {
     CALLS: ("Calls that communicate", ""),
     TIME: ("Time in communication", "s"),

@@ -1,6 +1,6 @@
 """The page's regions, for the whole job and for each rank, with their values and verdicts."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,7 +15,7 @@ from perfctr.report.text import printable
 
 MOST_ROWS, MOST_COLUMNS, MOST_SHAPES = 5000, 6, 8
 MOST_RANK_VALUES = 300_000  # 5 MB. Past that, a rank's view has only the table's values
-LONG_NAME, SHORT_NAME = 60, 22
+LONG_NAME, SHORT_NAME, SHORT_KERNEL, ITS_REGION = 60, 22, 32, 12
 Data = dict[str, Any]
 
 
@@ -158,6 +158,24 @@ class Regions:
             "roofs": roofs if plot else None,
         }
 
+    def _short_names(self) -> list[str]:
+        """For plots. A kernel's names its region only if other regions have that kernel too."""
+        every = *self._result, *self._result.per_rank
+        within = {own.name: own.kernel_of for own in every if own.kernel_of is not None}
+        kernels = [name.removeprefix(f"{region}/") for name, region in within.items()]
+        regions = [name for name in self.numbers if name not in within]
+        names, uses = (
+            dict(zip(regions, told_apart(regions, SHORT_NAME), strict=True)),
+            Counter(kernels),
+        )
+        labels, places = (
+            told_apart(kernels, SHORT_KERNEL),
+            told_apart([*within.values()], ITS_REGION),
+        )
+        for name, kernel, label, place in zip(within, kernels, labels, places, strict=True):
+            names[name] = label + f" in {place}" * (uses[kernel] > 1)
+        return [names[name] for name in self.numbers]
+
     def data(self) -> Data:
         result = self._result
         views = [self._view(result, None)]
@@ -167,7 +185,7 @@ class Regions:
         headline = [self.keys[key]["number"] for key in self._headline if key in self.keys]
         return {
             "names": list(map(printable, self.numbers)),
-            "shortNames": told_apart(list(self.numbers), SHORT_NAME),
+            "shortNames": self._short_names(),
             "views": views,
             "keys": list(self.keys.values()),
             "headline": headline,

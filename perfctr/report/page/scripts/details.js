@@ -74,7 +74,7 @@ function detailsOf(row) {
   return [
     element("header", {}, element("h2", {}, wrapping(titleOf(row))), close),
     whose && element("p", { className: "note" }, whose),
-    verdict && element("p", {}, element("i", { className: boundClass(row.verdict) }), `${verdict[0].toUpperCase()}${verdict.slice(1)}.${gain}`),
+    verdict && element("p", {}, element("i", { className: boundClass(row.verdict) }), prose(`${verdict[0].toUpperCase()}${verdict.slice(1)}.${gain}`)),
     headlineValues(row),
     tracksOf(row).length > 0 && jump,
     rank !== null && data.briefRanks && element("p", { className: "note" }, "The job is large, so a rank's other values are only in the .json."),

@@ -98,7 +98,7 @@ function showRanking() {
   const shown = matching.filter((row, at) => ranking.whole || at < first || row === chosen);
   const item = (row) => {
     const { gainText, sentence } = row.verdict;
-    const words = `${gainText && `, ${gainText}`}: ${data.texts[sentence]}.`;
+    const words = prose(`${gainText && `, ${gainText}`}: ${data.texts[sentence]}.`);
     const name = row.kernel && row.parent ? `${row.parent.label}/${row.label}` : row.label;
     const where = titleOf(row).slice(data.names[row.name].length);
     return element("li", { value: row.place }, linkTo(row, name + where), words);

@@ -90,7 +90,7 @@ class RooflinePlot {
       const ticks = decades.length > 1 ? decades : d3.scaleLinear(scale.domain(), scale.range()).ticks(count);
       return ticks.filter((_, at) => at % Math.ceil(ticks.length / count) === 0);
     };
-    const across = d3.axisBottom(x).tickValues(sparse(x, (box.right - box.left) / 60)).tickFormat((tick) => rounded(tick, ""));
+    const across = d3.axisBottom(x).tickValues(sparse(x, (box.right - box.left) / 60).filter((tick) => x(tick) < box.right - 2 * LETTER)).tickFormat((tick) => rounded(tick, ""));
     const up = d3.axisLeft(y).tickValues(sparse(y, 8)).tickFormat((tick) => rounded(tick, "flop/s"));
     this.svg.append("g").attr("class", "axis grid").attr("transform", `translate(0 ${box.bottom})`).call(across.tickSize(box.top - box.bottom).tickPadding(6));
     this.svg.append("g").attr("class", "axis grid").attr("transform", `translate(${box.left})`).call(up.tickSize(box.left - box.right));

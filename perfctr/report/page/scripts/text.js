@@ -9,9 +9,14 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
-// A long name may wrap after its punctuation, and nowhere else.
+// A long name may wrap after its punctuation, and nowhere else. A decimal point is none.
 function wrapping(name) {
-  return name.split(/(?<=[_./,<(:])(?![_./,<(:])/).flatMap((part) => [part, element("wbr")]);
+  return name.split(/(?<=[_./,<(:])(?![_./,<>(:])(?<!\d\.)/).flatMap((part) => [part, element("wbr")]);
+}
+
+// A sentence, whose flags do not wrap at their hyphens.
+function prose(text) {
+  return text.split(/(--[a-z-]+)/).map((part, at) => (at % 2 ? element("span", { className: "flag" }, part) : part));
 }
 
 const PREFIXES = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];

@@ -3,6 +3,16 @@ const [MOST_LANES, MOST_TRACKS, LANE, PANEL] = [16, 16, 20, 104];
 const COLOURS = ["#3b82d6", "#e07b1a", "#2a9d6f", "#d6568f", "#8a6fdf", "#b59a12", "#22a5b8", "#d9534f"];
 const someOf = (items) => items.filter((_, at) => at % Math.ceil(items.length / MOST_TRACKS) === 0);
 
+// A lane's name may shrink to this share of its size. Then a kernel's loses its region and its start.
+const SMALLEST_TEXT = 0.75;
+
+function laneName(row, most) {
+  const name = data.shortNames[row.name];
+  if (!row.kernel || name.length <= most) return name;
+  const own = name.replace(/ in [^<>]*$/, "");
+  return own.length <= most ? own : `...${own.slice(3 - Math.floor(most))}`;
+}
+
 class TimelinePlot {
   constructor(section) {
     const { tracks, panels } = data.history;
@@ -102,7 +112,7 @@ class TimelinePlot {
       const [top, kind, tracks] = [lane * LANE, row === this.row ? "chosen" : "", someOf(tracksOf(row))];
       const fill = row.children.some((child) => this.lanes.includes(child)) ? "var(--muted)" : COLOURS[colour++ % COLOURS.length];
       area.append("rect").attr("class", `lane ${kind}`).attr("y", top).attr("width", width).attr("height", LANE).attr("fill", "none");
-      const name = data.shortNames[row.name] + (state.view.severalGpus && row.gpu !== null ? ` (${row.gpu})` : "");
+      const name = laneName(row, (left - 6) / LETTER / SMALLEST_TEXT) + (state.view.severalGpus && row.gpu !== null ? ` (${row.gpu})` : "");
       const text = area.append("text").attr("class", kind).attr("x", left - 6).attr("y", top + 14).attr("text-anchor", "end").text(name);
       const needed = name.length * (kind ? BOLD_LETTER : LETTER) + 6;
       if (needed > left) text.attr("font-size", (12 * left) / needed);

@@ -1,0 +1,136 @@
+"""Recordings of the tests in tests/gpu, held to the truths that those had on the same card."""
+
+from collections import Counter
+
+import pytest
+from pytest import approx
+from support import covers
+
+import perfctr
+from perfctr.insight.replay.network import unlimited
+from perfctr.insight.replay.predict import predict_job
+from perfctr.insight.roofline.verdict import ROOFS
+from perfctr.report import idle
+
+BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
+
+
+def kernels_of(result):
+    return [region for region in result if region.kernel_of is not None]
+
+
+@pytest.mark.parametrize(
+    ("name", "busy", "longest", "seconds"),
+    [
+        ("h200-generate-traced", 0.1019142, "nvjet_sm90_tst_8x64_64x16_2x1_v_bz_TNN", 0.02025711),
+        ("h100-graph-traced", 1.047081, "fmha_cutlassB_bf16_aligned_64x64_k64", 0.1019387),
+    ],
+)
+def test_traced_times_are_torch_profiler_s(from_card, name, busy, longest, seconds):
+    result, times = from_card(name), Counter()
+    for kernel in kernels_of(result):
+        times[kernel.name.partition("/")[2]] += kernel["gpu_time"].value
+    ((first, ours),) = times.most_common(1)
+    assert first.startswith(longest)
+    assert ours == approx(seconds, rel=0.01)
+    assert result["loop"]["gpu_busy_time"].value == approx(busy, rel=0.005)
+
+
+def test_slices_find_that_generation_keeps_the_gpu_12_percent_busy(from_card):
+    result = from_card("h100-generate-sliced")
+    busy = result["loop"]["gpu_busy_time"]
+    assert busy.value == approx(0.3166746, rel=0.02)  # by torch.profiler
+    assert covers(busy, 0.3166746, width=0.6)
+    assert idle.render(result).startswith("The GPU was busy for 12%")
+
+
+def test_regions_on_overlapping_streams_get_the_time_of_their_own_work(from_card):
+    traced, sliced = from_card("h100-streams-traced"), from_card("h100-streams-sliced")
+    for name in ("in", "compute", "out"):
+        own = sum(kernel["gpu_time"].value for kernel in traced.kernels(name))
+        assert traced[name]["gpu_busy_time"].value == approx(own, rel=0.01)
+        assert sliced[name]["gpu_busy_time"].value == approx(own, rel=0.02)
+        assert covers(sliced[name]["gpu_busy_time"], own, width=0.05)
+        assert all((sliced[name].number(key) or 0) <= 100 for key in ROOFS)
+    step = traced["step"]
+    parts = step["gpu_busy_time"].value + step["gpu_idle_time"].value
+    assert parts == approx(step["gpu_time"].value, rel=0.001)
+
+
+def test_a_resnet_s_planted_costs(from_card):
+    loop = from_card("h100-resnet-ops")["loop"]
+    first = loop.idle[0]
+    assert (first.cause, first.call) == ("host", "cuStreamSynchronize (aten::_local_scalar_dense)")
+    assert first.seconds.value == approx(60 * 0.015, rel=0.05)
+    assert loop["pageable_copy_time"].value > 60 * 77e6 / 50e9
+
+
+def test_a_llama_s_kernels_lie_under_operators_and_modules(from_card):
+    kernels = kernels_of(from_card("h100-llama-ops"))
+    named = [own for kernel in kernels for own in kernel.operators if own.name]
+    assert sum(own.seconds for own in named) > 0.99 * sum(k["gpu_time"].value for k in kernels)
+    assert {own.backward for own in named if ".mlp" in (own.module or "")} == {False, True}
+
+
+def test_emit_nvtx_s_ranges(from_card):
+    product = from_card("h100-emit-nvtx")["aten::mm"]
+    assert product.calls == 200
+    assert product["tensor_flops"].value == approx(200 * 2 * 4096**3, rel=0.001)
+
+
+def test_limits_of_occupancy(from_card):
+    kernels = from_card("h100-occupancy").kernels("step")
+    assert {kernel.name: kernel.shapes[0].occupancy.limit for kernel in kernels} == {
+        "step/many_registers": "registers",
+        "step/much_shared": "shared memory",
+        "step/polynomial": "grid",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "line"),
+    [("h100-cuda-lines", "shapes.cu", 21), ("h100-triton-lines", "program.py", 11)],
+)
+def test_the_slow_line_comes_first(from_card, name, file, line):
+    first = from_card(name).lines[0]
+    assert (first.file.rpartition("/")[2], first.line) == (file, line)
+    assert first.share > 0.9
+
+
+def test_the_trace_s_own_instructions_are_not_taken_for_idle_threads(from_card):
+    """1,000 launches of one warp with one FMA, most of them traced."""
+    assert from_card("h100-tiny-kernels")["tiny"]["dp_flops"].value == approx(64_000, rel=0.005)
+
+
+def test_a_patched_launch_moves_no_counts_to_its_neighbours(from_card):
+    assert from_card("h100-triad")["triad"]["dp_flops"].value == approx(50 * 2**28, rel=0.0005)
+
+
+@pytest.mark.soak
+def test_a_marker_on_each_layer(from_card):
+    """The truths are from --replay. Layers wait for the host, and their bytes miss the 2%."""
+    result = from_card("h100-layers")
+    for name, flops, moved, tolerance in (
+        ("step", 5.490621e14, 6.491415e12, 0.005),
+        ("forward", 1.813404e14, 1.645267e12, 0.005),
+        ("model.layers.0.self_attn", 6.555999e12, 6.184963e10, 0.02),
+        ("model.layers.0.mlp", 1.097105e13, 4.402411e10, 0.05),
+    ):
+        assert result[name][BF16].value == approx(flops, rel=0.02)
+        assert covers(result[name][BF16], flops, width=0.03)
+        assert result[name]["dram_bytes"].value == approx(moved, rel=tolerance)
+        assert covers(result[name]["dram_bytes"], moved, width=0.08)
+
+
+def test_distributed_data_parallel_sends_its_gradients(from_card):
+    ranks = from_card("h100-ddp").per_rank
+    assert [rank["comm_sent_bytes"].value for rank in ranks] == [20 * 4 * 4 * 2**20] * 2
+    assert all(rank["nccl_bus_bandwidth"].value > 0 for rank in ranks)
+
+
+def test_the_halo_example_s_time_on_an_h200_from_an_h100(from_card):
+    """`mpirun -n 1 halo 1500 16384`, which took 2.7819 s on the H200."""
+    result = from_card("h100-halo")
+    job = predict_job(result, unlimited("none"), perfctr.predict(result, "H200")).values["job_time"]
+    assert job.value == approx(2.7819, rel=0.1)
+    assert covers(job, 2.7819)
