@@ -81,7 +81,8 @@ bool callbacks_subscribe(CUpti_CallbackFunc callback) {
         cupti.Unsubscribe(subscriber);
     }
     subscriber = result ? NULL : subscriber;
-    return watching = !result;
+    watching = !result;
+    return !result;
 }
 
 bool callbacks_subscribed(void) {

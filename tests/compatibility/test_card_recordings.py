@@ -12,6 +12,7 @@ from perfctr.insight.replay.predict import predict_job
 from perfctr.insight.roofline.verdict import ROOFS
 from perfctr.report import idle
 
+pytestmark = pytest.mark.soak
 BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
 
 
@@ -106,7 +107,6 @@ def test_a_patched_launch_moves_no_counts_to_its_neighbours(from_card):
     assert from_card("h100-triad")["triad"]["dp_flops"].value == approx(50 * 2**28, rel=0.0005)
 
 
-@pytest.mark.soak
 def test_a_marker_on_each_layer(from_card):
     """The truths are from --replay. Layers wait for the host, and their bytes miss the 2%."""
     result = from_card("h100-layers")

@@ -15,6 +15,7 @@ from perfctr.model.result import Result
 from perfctr.model.trace import Line, Operator
 from perfctr.report import files
 
+pytestmark = pytest.mark.soak
 HOSTILE = '</script></title><img src=x onerror="document.title=1">$\\frac{$ {{7*7}} \x1b[31m\ud800'
 
 

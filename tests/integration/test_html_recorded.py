@@ -8,6 +8,8 @@ from pytest import approx
 
 from perfctr.report import files
 
+pytestmark = pytest.mark.soak
+
 
 @pytest.mark.parametrize("width", [1280, 390])
 def test_training_with_kernels_and_a_slow_loader(show, from_card, width):

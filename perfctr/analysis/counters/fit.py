@@ -128,8 +128,8 @@ class Fit:
         design, (around, limits) = self.design, self._rates(seen, ceilings)
         mean = np.zeros(len(design.owner))
         mean[: 2 * design.labels : 2] = around
-        uneven = np.bincount(design.label, self.cells.seconds * self.cells.uneven)
-        uneven /= np.maximum(np.bincount(design.label, self.cells.seconds), TINY)
+        seconds = np.maximum(np.bincount(design.label, self.cells.seconds), TINY)
+        uneven = np.bincount(design.label, self.cells.seconds * self.cells.uneven) / seconds
         factors = np.interp(uneven, (0, 1), (CLASS_SPREAD, UNEVEN_SPREAD))
         spread = design.spreads * (factors * np.maximum(around, limits / 100))[design.owner]
         spread[: 2 * design.labels : 2] = limits
