@@ -33,8 +33,8 @@ struct draws {
     uint64_t pass_began;    /* at this launch */
     int64_t spent_on_first; /* samples */
     int64_t spent_in_pass, change_cost;
-    int64_t
-        latest_cost; /* of a window. Patching takes 12 ms in PyTorch, however short the kernel */
+    /* Of a window. Patching takes 12 ms in PyTorch, however short the kernel is. */
+    int64_t latest_cost;
 };
 
 struct draw {

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from perfctr.report.text import GAP, NAMESPACE, printable, shortened
 
@@ -20,12 +21,17 @@ def _around(name: str, place: int, width: int) -> str:
 
 def _deciding_words(templates: dict[str, list[str]]) -> dict[str, list[str]]:
     """Of each one's words, those at which it parts from others that were the same so far."""
-    following: dict[tuple[str, ...], set[str]] = defaultdict(set)
-    for words in templates.values():
-        for at, word in enumerate(words):
-            following[tuple(words[:at])].add(word)
+    tree: dict[str, Any] = {}
+
+    def choices(words: list[str]) -> Iterator[dict[str, Any]]:
+        node = tree
+        for word in words:
+            node = node.setdefault(word, {})
+            yield node
+
+    paths = {name: list(choices(words)) for name, words in templates.items()}
     return {
-        name: [word for at, word in enumerate(words) if at and len(following[(*words[:at],)]) > 1]
+        name: [word for word, node in zip(words[1:], paths[name], strict=False) if len(node) > 1]
         for name, words in templates.items()
     }
 

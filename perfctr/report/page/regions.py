@@ -164,14 +164,9 @@ class Regions:
         within = {own.name: own.kernel_of for own in every if own.kernel_of is not None}
         kernels = [name.removeprefix(f"{region}/") for name, region in within.items()]
         regions = [name for name in self.numbers if name not in within]
-        names, uses = (
-            dict(zip(regions, told_apart(regions, SHORT_NAME), strict=True)),
-            Counter(kernels),
-        )
-        labels, places = (
-            told_apart(kernels, SHORT_KERNEL),
-            told_apart([*within.values()], ITS_REGION),
-        )
+        names = dict(zip(regions, told_apart(regions, SHORT_NAME), strict=True))
+        labels, uses = told_apart(kernels, SHORT_KERNEL), Counter(kernels)
+        places = told_apart([*within.values()], ITS_REGION)
         for name, kernel, label, place in zip(within, kernels, labels, places, strict=True):
             names[name] = label + f" in {place}" * (uses[kernel] > 1)
         return [names[name] for name in self.numbers]
