@@ -87,6 +87,10 @@ def mpirun(ranks, command="mpirun"):
     return [command, *(lenient if "Open" in version else []), "-n", str(ranks)]
 
 
+def kernels_of(result):
+    return [region for region in result if region.kernel_of is not None]
+
+
 def covers(value, truth, slack=1e-9, width=0.25):
     """The interval holds the truth, and is no wider than that share of it.
 

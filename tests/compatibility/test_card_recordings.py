@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 from pytest import approx
-from support import covers
+from support import covers, kernels_of
 
 import perfctr
 from perfctr.insight.replay.network import unlimited
@@ -14,10 +14,6 @@ from perfctr.report import idle
 
 pytestmark = pytest.mark.soak
 BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
-
-
-def kernels_of(result):
-    return [region for region in result if region.kernel_of is not None]
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,8 @@ def test_a_language_model_s_tensor_flops_and_bytes(
     least = 0.02 * result["step"]["gpu_time"].value
     long = [own for own in result if own["gpu_time"].value > least]
     check_counts(right, long, replayed(reference, share), share)
-    assert all(result["step"][key].value for key in ("flops", "tensor_of_peak", "energy"))
+    for name in ["step"] if workload == "graph" else ["step", "forward", "backward"]:
+        assert all(result[name][key].value for key in ("flops", "tensor_of_peak", "energy"))
 
 
 def test_the_counts_of_a_resnet_s_longest_kernels(card, right, replayed):

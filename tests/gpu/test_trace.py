@@ -8,7 +8,7 @@ import sys
 from collections import Counter, defaultdict
 
 import pytest
-from support import ROOT, TESTS, compile_program
+from support import ROOT, TESTS, compile_program, kernels_of
 
 from perfctr.insight.roofline.verdict import ROOFS
 from perfctr.model.value import exact
@@ -22,10 +22,6 @@ SOURCE = TESTS / "gpu/shapes.cu"
 def shapes(tmp_path_factory):
     target = tmp_path_factory.mktemp("cuda") / "shapes"
     return compile_program(SOURCE, target, "-arch=native", "-lineinfo", compiler="nvcc")
-
-
-def kernels_of(result):
-    return [region for region in result if region.kernel_of is not None]
 
 
 @pytest.mark.parametrize(("workload", "share"), [("generate", 1), ("train", 0.4), ("graph", 0.4)])
