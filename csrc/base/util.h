@@ -21,6 +21,16 @@ static inline int64_t now_ns(void) {
     return clock_ns(CLOCK_MONOTONIC);
 }
 
+/* The Unix time less the monotonic clock's. Being preempted between the readings lowers it. */
+static inline int64_t unix_offset_ns(void) {
+    int64_t highest = INT64_MIN;
+    for (int i = 0; i < 5; i++) {
+        const int64_t unix_time = clock_ns(CLOCK_REALTIME), offset = unix_time - now_ns();
+        highest = offset > highest ? offset : highest;
+    }
+    return highest;
+}
+
 static inline void sleep_ns(int64_t duration) {
     nanosleep(&(struct timespec){.tv_nsec = duration}, NULL);
 }

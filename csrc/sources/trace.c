@@ -57,7 +57,7 @@ static void journal_kernel(const CUpti_ActivityKernel9 *kernel, int64_t unix_off
 static void CUPTIAPI read_buffer(CUcontext context, uint32_t stream, uint8_t *buffer, size_t size,
                                  size_t used) {
     (void)context, (void)stream, (void)size;
-    const int64_t unix_offset = clock_ns(CLOCK_REALTIME) - now_ns();
+    const int64_t unix_offset = unix_offset_ns();
     CUpti_Activity *record = NULL;
     while (accepting && used &&
            cupti.ActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS) {

@@ -1,7 +1,6 @@
 """Checks a request against this machine, and decides what each run of the program records."""
 
 import os
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timezone
@@ -14,6 +13,7 @@ from perfctr.groups.sampler import chip_table
 from perfctr.installed import MAX_GPUS
 from perfctr.model.errors import CannotMeasure, UsageError
 from perfctr.nvidia.catalog import Fit, Survey
+from perfctr.nvidia.clock import unix_offset_ns
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.libraries import Libraries, find_libraries, version_text
 from perfctr.recording import ranks
@@ -182,7 +182,7 @@ class Plan:
             pauses=request.pauses,
             comm=request.comm,
             sliced=request.has_slices,
-            unix_offset=time.time() - time.monotonic(),
+            unix_offset=unix_offset_ns() / 1e9,
             selection=request.selection,
             variables={name: os.environ[name] for name in ranks.VARIABLES if name in os.environ},
             stretches=STRETCHES_OF_A_TRACE if request.for_a_trace else stretches,

@@ -12,6 +12,7 @@ from typing import Any
 from _perfctr import vendor
 
 from perfctr.nvidia.calls import Call, call, texts
+from perfctr.nvidia.clock import unix_offset_ns
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.failure import VendorError
 
@@ -33,18 +34,13 @@ class Sample:
     follows: bool  # whether it begins where the one before ended
 
 
-def _unix_offset() -> int:
-    """A thread that is held up between its two readings gets too little."""
-    return max(time.time_ns() - time.monotonic_ns() for _ in range(5))
-
-
 class Sampler:
     def __init__(self, cupti: Cupti, counters: Sequence[str]) -> None:
         self._cupti, self._counters = cupti, counters
         self._names = texts(counters)
         self._values = (ctypes.c_double * len(counters))()
         self._host = self._object = 0
-        self._offset = _unix_offset()
+        self._offset = unix_offset_ns()
         self._last_end: int | None = None
         self._interval = self._drained_at = 0.0
         # An image often ends with part of a sample, such as most TPCs' counts. The next image then
@@ -89,7 +85,7 @@ class Sampler:
     def _monotonic(self, start: int, end: int) -> tuple[float, float]:
         """Samples have Unix times. If that clock steps, so does the first sample to follow it."""
         if self._last_end is not None and start != self._last_end:
-            offset = _unix_offset()
+            offset = unix_offset_ns()
             step = offset - self._offset
             if abs(start - step - self._last_end) < abs(start - self._last_end) and (
                 abs(step) > end - start

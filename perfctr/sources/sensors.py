@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from perfctr.groups.model import POWER_NAMES, UTILIZATION_NAMES, Group, sensors_needed
 from perfctr.model.errors import CannotMeasure
+from perfctr.nvidia.clock import unix_offset_ns
 from perfctr.nvidia.failure import VendorError
 from perfctr.nvidia.gpm import LAG, NO_GPM, Gpm
 from perfctr.nvidia.nvml import Card
@@ -53,7 +54,7 @@ class _Watch:
         return due
 
     def _samples(self) -> Line:
-        offset = time.time() - time.monotonic()
+        offset = unix_offset_ns() / 1e9
         try:
             samples = self.card.power_samples(self.newest_us)
         except VendorError as failure:

@@ -102,6 +102,16 @@ static inline double seconds_on(clockid_t clock) {
     return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
+/* The Unix time less the monotonic clock's. Being preempted between the readings lowers it. */
+static inline double unix_offset(void) {
+    double offset = -INFINITY;
+    for (int i = 0; i < 5; i++) {
+        const double unix_time = seconds_on(CLOCK_REALTIME);
+        offset = fmax(offset, unix_time - seconds_on(CLOCK_MONOTONIC));
+    }
+    return offset;
+}
+
 static inline void pass_time(double seconds) {
     const double end = seconds_on(CLOCK_MONOTONIC) + seconds;
     while (seconds_on(CLOCK_MONOTONIC) < end)

@@ -154,7 +154,7 @@ int nvmlDeviceGetSamples(void *handle, int kind, unsigned long long after, int *
         return NOT_SUPPORTED;
     if (!samples)
         return *count = HELD, 0;
-    const double offset = seconds_on(CLOCK_REALTIME) - now() + ++drains % 100 * 1e-5;
+    const double offset = unix_offset() + ++drains % 100 * 1e-5;
     const long first = (now() - LATE) / PERIOD - HELD + 1;
     double watts[HELD] = {0};
     EACH_LOGGED(work, DEVICE(handle), unpowered, !work.load.watts) {

@@ -70,7 +70,7 @@ CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params *p) {
     CUpti_PmSampling_Object *sampler = p->pPmSamplingObject;
     sampler->claim = shared_file("counters", sampler->device, "we");
     sampler->next = seconds_on(CLOCK_MONOTONIC);
-    sampler->offset = seconds_on(CLOCK_REALTIME) - sampler->next;
+    sampler->offset = unix_offset();
     if (flock(fileno(sampler->claim), LOCK_EX | LOCK_NB))
         return CUPTI_ERROR_HARDWARE_BUSY;
     fclose(shared_file("sampling", sampler->device, "w"));

@@ -15,12 +15,12 @@ static struct record {
 } *records;
 static _Atomic bool copies;
 static size_t count;
+static double offset; /* one for all records, so that kernels which touch do not overlap */
 _Atomic bool tracing;
 
 void trace_kernel(const struct launched *kernel, double start, double end) {
     if (!(kernel->symbol ? tracing : copies && kernel->bytes) || getenv("FAKE_UNTRACED"))
         return;
-    const double offset = seconds_on(CLOCK_REALTIME) - seconds_on(CLOCK_MONOTONIC);
     struct record record = {.end = unix_ns(end, offset)};
 #define WORK                                                                                       \
     .start = unix_ns(start, offset), .end = record.end, .correlationId = kernel->correlation,      \
@@ -51,6 +51,7 @@ void trace_kernel(const struct launched *kernel, double start, double end) {
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc done) {
     MAY_FAIL;
+    offset = unix_offset();
     provide = request;
     complete = done;
     return 0;

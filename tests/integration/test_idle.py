@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from pytest import approx
-from support import covers
+from support import TESTS, compile_program, covers
 
 import perfctr
 from perfctr.report import verdicts
@@ -63,6 +63,20 @@ def test_with_kernels_it_is_exact(fake):
     for name, truth in eval(run.stdout).items():
         busy = run[name]["gpu_busy_time"]
         assert (busy.quality, busy.value) == ("exact", approx(truth, rel=1e-3))
+
+
+def test_a_thread_preempted_between_two_clocks_moves_no_kernel(fake):
+    """The kernels run back to back, so a buffer of them that is moved overlaps the next."""
+    library = fake.folder / "preempted.so"
+    compile_program(TESTS / "programs/preempted.c", library, "-shared", "-fPIC")
+    code = """
+        gpu.use()
+        with region("queue"):
+            gpu.launch(1.0)
+            for _ in range(3000): gpu.launch(50e-6)
+    """
+    queue = fake.python("-g TIME --kernels", code, LD_PRELOAD=library)["queue"]
+    assert queue["gpu_busy_time"].value == approx(1.15, abs=20e-6)
 
 
 PLANTED = """
