@@ -52,14 +52,15 @@ static inline uint64_t mix(uint64_t hash, uint64_t value) {
     return hash ^ hash >> 29;
 }
 
+/* Every launch hashes its kernel's name, and a copy of fixed size is a single load. */
 static inline uint64_t hash_text(const char *text, size_t length) {
-    uint64_t hash = length;
-    for (size_t at = 0; at < length; at += sizeof hash) {
-        uint64_t bytes = 0;
-        memcpy(&bytes, text + at, length - at < sizeof bytes ? length - at : sizeof bytes);
+    uint64_t hash = length, bytes, rest = 0;
+    for (; length >= sizeof bytes; text += sizeof bytes, length -= sizeof bytes) {
+        memcpy(&bytes, text, sizeof bytes);
         hash = mix(hash, bytes);
     }
-    return hash;
+    memcpy(&rest, text, length);
+    return length ? mix(hash, rest) : hash;
 }
 
 /* A hash as a random number from 0 up to 1. */

@@ -122,7 +122,7 @@ static void begin_call(const CUpti_CallbackData *call, enum driver_role role,
         !work || !work->listed ? 0 : DRIVER_LISTED | (implicit_in_launch() ? DRIVER_OWN_REGION : 0);
     if (track)
         driver_call_begins(track, role, flags, work ? work->name : call->functionName,
-                           call->correlationId);
+                           work && work->kernel ? work->kernel->symbol : 0, call->correlationId);
 }
 
 static enum driver_role role_in_slice(enum role role, const CUpti_CallbackData *call) {

@@ -13,8 +13,17 @@ static _Thread_local struct {
     bool in_slice;
 } call;
 
+static bool may_block(enum driver_role role) {
+    return role == DRIVER_WAIT || role == DRIVER_COPY;
+}
+
 void driver_call_begins(const struct track *track, enum driver_role role, uint8_t flags,
-                        const char *name, uint32_t correlation) {
+                        const char *name, uint32_t symbol, uint32_t correlation) {
+    call.record.kind = 0;
+    if (!track->in_slice && role < DRIVER_WAIT && !may_block(role)) /* it would not be kept */
+        return;
+    if (track->in_slice && !symbol)
+        symbol = symbols_number(name);
     const struct region *const region = regions_enclosing();
     call.name = name;
     call.in_slice = track->in_slice;
@@ -23,7 +32,7 @@ void driver_call_begins(const struct track *track, enum driver_role role, uint8_
                                     .gpu = track->gpu,
                                     .role = role,
                                     .flags = flags | (trace_running() ? 0 : DRIVER_UNTRACED),
-                                    .symbol = call.in_slice ? symbols_number(name) : 0,
+                                    .symbol = symbol,
                                     .correlation = correlation,
                                     .region = region ? region->id : 0,
                                     .start = now_ns()};
@@ -37,12 +46,11 @@ bool driver_call_is_open(uint32_t correlation) {
 void driver_call_ends(const struct track *track, bool succeeded) {
     struct driver_call_record *const record = &call.record;
     record->end = now_ns();
-    const bool blocks = record->role == DRIVER_WAIT || record->role == DRIVER_COPY;
-    const bool long_wait = blocks && record->end - record->start >= LONG_WAIT;
+    const bool long_wait = may_block(record->role) && record->end - record->start >= LONG_WAIT;
     if (succeeded &&
         (call.in_slice || long_wait || (track->in_slice && record->role >= DRIVER_WAIT))) {
         record->flags = call.in_slice ? record->flags : DRIVER_OUTSIDE;
-        record->symbol = call.in_slice ? record->symbol : symbols_number(call.name);
+        record->symbol = record->symbol ?: symbols_number(call.name);
         if (plan.operators)
             operators_journal(record->correlation);
         journal_write(record);
