@@ -116,7 +116,8 @@ def test_each_way_to_die_keeps_calls_counts_and_the_status(fake, ending, status,
     run = fake.python("-g FLOPS_DP,MEM", f"{WORK}    {ending}", status=status)
     work, calls = run["work"], run.stdout.count("\n")
     assert (run.result.partial, run.result.exit_status, work.calls) == (True, status, calls)
-    assert (work["dp_flops"].value, work["dram_read_bytes"].value) == (20 * calls, 100 * calls)
+    counted = work["dp_flops"].value / 20, work["dram_read_bytes"].value / 100
+    assert counted == pytest.approx((calls, calls), abs=0.5)  # estimates, with no call missing
     assert work["gpu_time"].value > 1.9e-3 * calls
     assert run["last"].open_calls == 1
     assert words in run.stderr
@@ -131,7 +132,8 @@ def test_a_program_that_is_killed_while_idle_keeps_its_counts(fake, groups):
             with region("work"): gpu.launch(1e-3, read=100)
         time.sleep(0.2); os.kill(os.getpid(), 9)
     """
-    assert fake.python(f"-g {groups}", code, status=137)["work"]["dram_read_bytes"].value == 2000
+    work = fake.python(f"-g {groups}", code, status=137)["work"]
+    assert work["dram_read_bytes"].value == pytest.approx(2000, abs=50)  # half a call
 
 
 def test_regions_that_run_once_are_saved_though_the_pass_never_changes(fake):
