@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable
 
 import torch
-from models import llama, tokens
+from models import control, llama, tokens
 
 DRIVER_API, LAUNCH_CALLS, CONCURRENT_KERNEL = 1, (307, 442, 652, 653), 10
 PASSES, BUFFER_SIZE = 200, 1 << 20
@@ -33,7 +33,7 @@ def seconds(work: Callable[[], object]) -> float:
 def main() -> None:
     torch.set_grad_enabled(False)
     torch.backends.cuda.enable_cudnn_sdp(False)
-    model, token, numbers = llama().to(torch.bfloat16).eval(), tokens(4, 1), torch.ones(16)
+    model, token = llama().to(torch.bfloat16).eval(), tokens(4, 1)
     cupti, nothing = ctypes.CDLL("libcupti.so.13"), ctypes.CDLL(None).abs
 
     def one_pass() -> None:
@@ -41,10 +41,7 @@ def main() -> None:
         torch.cuda.synchronize()
 
     def cost() -> float:
-        return statistics.median(
-            seconds(one_pass) / seconds(lambda: [numbers * 2 for _ in range(500)])
-            for _ in range(PASSES)
-        )
+        return statistics.median(seconds(one_pass) / control() for _ in range(PASSES))
 
     def call(name: str, *arguments: object) -> None:
         if status := getattr(cupti, f"cupti{name}")(*arguments):

@@ -17,6 +17,15 @@ from perfctr.marker import region
 
 Step = Callable[[int], object]
 VOCABULARY, PHASES = 32000, ("step", "forward", "backward", "optimizer")
+controls: list[float] = []  # the seconds of each control() in the loop that is being timed
+
+
+def control() -> float:
+    """Times some fixed work on the CPU. A shared host's speed drifts by tens of percent."""
+    numbers, began = torch.ones(16), time.perf_counter()
+    for _ in range(500):
+        numbers.mul(2)
+    return time.perf_counter() - began
 
 
 def llama(layers: int = 8) -> torch.nn.Module:
@@ -132,10 +141,12 @@ def compiled() -> tuple[Step, int]:
     return warmed_up(step, 4), 200
 
 
-def generate() -> tuple[Step, int]:
+def generate(with_control: bool = False) -> tuple[Step, int]:
     """100 tokens a call, one at a time. The host is the limit."""
     model, prompt = llama().to(torch.bfloat16).eval(), tokens(4, 512)
     mark(model, "forward")
+    if with_control:
+        model.register_forward_hook(lambda *_: controls.append(control()))
 
     def step(index: int) -> None:
         lengths = dict.fromkeys(("min_new_tokens", "max_new_tokens"), 8 if index < 0 else 100)
@@ -169,7 +180,7 @@ def resnet() -> tuple[Step, int]:
     return warmed_up(step, 2), 60
 
 
-WORKLOADS = {"layers": lambda: train(mark_layers=True)}
+WORKLOADS = {"layers": lambda: train(mark_layers=True), "controlled": lambda: generate(True)}
 WORKLOADS |= {make.__name__: make for make in (train, loader, graph, compiled, generate, resnet)}
 
 
@@ -185,6 +196,7 @@ def main() -> None:
     torch.backends.cuda.enable_cudnn_sdp(False)
     for name in options.workloads:
         step, steps = WORKLOADS[name]()
+        controls.clear()
         profiler = contextlib.nullcontext()
         if options.torch_profiler:
             profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
@@ -194,7 +206,7 @@ def main() -> None:
                 step(index)
             torch.cuda.synchronize()
             seconds = time.perf_counter() - began
-        said = {"name": name, "seconds": seconds}
+        said = {"name": name, "seconds": seconds - sum(controls), "control": sum(controls)}
         if options.torch_profiler and options.mark_loop:
             events = [each for each in profiler.key_averages() if each.self_device_time_total]
             said["kernels"] = {e.key: [e.count, e.self_device_time_total / 1e6] for e in events}

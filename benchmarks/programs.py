@@ -7,6 +7,7 @@
 import argparse
 import json
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -24,11 +25,13 @@ WORKLOADS = {
     "train": ("Llama training, sequence lengths that vary", "2%"),
     "graph": ("The same step as a CUDA graph", "2%"),
     "generate": ("Token generation", "3%"),
+    "controlled": ("The same, at one speed of the host", "3%"),
     "solver": ("A solver of 30 us kernels, a marker on each solve", "3%"),
 }
 # TIME's target is 1%. That of --kernels is the peer's slowdown, and 3% where the GPU is the limit.
 OTHER_WAYS = {"TIME": ["-g", "TIME"], "TIME --kernels": ["-g", "TIME", "--kernels"]}
 OTHER_WAYS |= {"ROOFLINE --kernels": ["-g", "ROOFLINE", "--kernels"]}
+MODELS = ("train", "graph", "controlled")  # the last also gives the row of "generate"
 SOLVES, ITERATIONS, ITERATIONS_UNDER_NCU = 20, 500, (2, 6)
 REPEATS = 3
 
@@ -40,7 +43,22 @@ def loops(*command: object) -> dict[str, float]:
     said = [json.loads(line) for line in output.splitlines() if line.startswith("{")]
     whole = time.perf_counter() - began
     print(f"{whole:5.1f} s:", *command[-4:], *said, flush=True)
-    return {"whole": whole, **{each.get("name", "solver"): each["seconds"] for each in said}}
+    found = {"whole": whole, "control": sum(each.get("control", 0) for each in said)}
+    return found | {each.get("name", "solver"): each["seconds"] for each in said}
+
+
+def model_times(rounds: list[dict[str, dict[str, float]]]) -> dict[str, dict]:
+    """Each loop's seconds in each way of running it. A shared host slows down for seconds at a
+    time, so these are the least of the rounds. Generation is also timed against work on the CPU
+    that runs between its tokens, and slows down alike."""
+    runs = {way: [each[way] for each in rounds] for way in rounds[0]}
+    times = {key: {way: min(run[key] for run in runs[way]) for way in runs} for key in MODELS}
+    control = statistics.median(run["control"] for run in runs["bare"])
+    scaled = {way: [r["controlled"] * control / r["control"] for r in runs[way]] for way in runs}
+    print("Generation at one speed of the host, by round:", json.dumps(scaled), flush=True)
+    times["generate"] = times["controlled"]
+    times["controlled"] = {way: statistics.median(own) for way, own in scaled.items()}
+    return {key: {"peer_name": "torch.profiler"} | own for key, own in times.items()}
 
 
 def measure_solver(folder: Path, ours: list[object]) -> tuple[dict, dict]:
@@ -64,7 +82,7 @@ def measure_solver(folder: Path, ours: list[object]) -> tuple[dict, dict]:
 
 
 def measure(target: Path) -> None:
-    models = [sys.executable, HERE / "models.py", *list(WORKLOADS)[:-1]]
+    models = [sys.executable, HERE / "models.py", *MODELS]
     with tempfile.TemporaryDirectory() as name:
         output = Path(name) / "result.json"
         ours = [*PERFCTR, "-g", "ROOFLINE,ENERGY", "-m", "-o", output]
@@ -74,14 +92,9 @@ def measure(target: Path) -> None:
         ways = {"bare": models, "perfctr": [*ours, *models], "peer": [*models, "--torch-profiler"]}
         for way, options in OTHER_WAYS.items():
             ways[way] = [*PERFCTR, *options, "-m", "-o", output, *models]
-        # In turns, and the least of each, as a shared host slows down for seconds at a time.
         rounds = [{way: loops(*command) for way, command in ways.items()} for _ in range(REPEATS)]
-    times = {
-        key: {"peer_name": "torch.profiler"}
-        | {way: min(each[way][key] for each in rounds) for way in ways}
-        for key in list(WORKLOADS)[:-1]
-    }
-    figures = {"gpu": result.gpus[0].name, "loops": times | {"solver": solver}, **costs}
+    times = model_times(rounds) | {"solver": solver}
+    figures = {"gpu": result.gpus[0].name, "loops": times, **costs}
     target.write_text(json.dumps(figures, indent=2) + "\n")
 
 
@@ -89,7 +102,8 @@ def table() -> str:
     figures, rows = json.loads(FIGURES.read_text()), []
     others = [way for way in OTHER_WAYS if way in figures["loops"]["train"]]
     for key, (what, target) in WORKLOADS.items():
-        times = figures["loops"][key]
+        if not (times := figures["loops"].get(key)):
+            continue
         ours, theirs = (times[way] / times["bare"] for way in ("perfctr", "peer"))
         peer = f"{theirs:,.0f}x" if theirs > 3 else f"{theirs - 1:+.1%}"
         peer += f" (`{times['peer_name']}`)"
