@@ -29,5 +29,6 @@ else
     printf '\nThe triad cannot be measured here, for the reason above. This example needs no GPU:\n'
     show perfctr -g TIME -m python "$examples/host_only.py"
     printf '\nRECORDED RESULT, not measured on this machine: the triad on the GPU that it names.\n'
+    printf 'It was counted by windows: "3%% counted" is the share of launches that were sampled.\n'
     show perfctr report "$examples/triad-recorded.json"
 fi

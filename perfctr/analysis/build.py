@@ -233,7 +233,7 @@ class _Builder:
         }
         if card := self.cards.get(key.uuid or ""):
             sums = card.of({reading.identity for reading in readings}, rank)
-            built_in |= card.values(sums, gpu_time)
+            built_in |= card.values(sums, gpu_time, self.manifest.pauses)
             if rank is not None or len(self.runs.ranks) == 1:  # it is one rank's
                 region.presence = presence(card.log.uuid, *sums.latest.T)
         else:

@@ -181,6 +181,13 @@ def captured(names: Sequence[str]) -> str:
     )
 
 
+def work_outside(unit: str) -> str:
+    return (
+        f"all work in '{unit}' lay outside the measured regions, so it is left out. "
+        "Count it between a region's start and stop."
+    )
+
+
 def nothing_measured(program: str, selection: Selection, marked: bool) -> str:
     if marked or (selection.whole_run and selection.await_profiler):
         why = "no call of a chosen region ran, so nothing was measured."
@@ -209,10 +216,13 @@ def no_cuda(program: str) -> str:
     return f"{program} did not start CUDA on this node, {only}. {LOST_ENVIRONMENT}"
 
 
-def unmatched_patterns(patterns: list[str], names: Collection[str]) -> Iterator[str]:
+def unmatched_patterns(
+    patterns: list[str], names: Collection[str], no_ranges: bool
+) -> Iterator[str]:
     for pattern in patterns:
         if names and not any(matches(name, [pattern]) for name in names):
             hint = suggestion(pattern, names) or f" It had {listing(sorted(names))}."
+            hint += " Ranges become regions only with --nvtx or --kokkos." * no_ranges
             yield f"'{pattern}' matches no region of the program.{hint}"
 
 

@@ -11,7 +11,7 @@ from perfctr.analysis.communication.nccl_values import NcclRegions, NcclWork
 from perfctr.analysis.communication.values import RegionValues
 from perfctr.analysis.facts import Identity, Note
 from perfctr.analysis.gpu import GpuWork
-from perfctr.analysis.measured import NO_CALLBACKS, PART_OF_A_GPU, Counts, Times
+from perfctr.analysis.measured import NO_CALLBACKS, NOTICEABLE, PART_OF_A_GPU, Counts, Times
 from perfctr.analysis.process import Process
 from perfctr.analysis.regions.activity import History, Stretches
 from perfctr.analysis.regions.sets import Membership
@@ -26,7 +26,11 @@ from perfctr.recording.ranks import find_rank
 
 HOST_WORK = 0.1  # with less GPU time than this share of its wall time, a region is the host's work
 NEVER_STOPPED = "the region was started and never stopped"
-NO_CONTEXT = "the region ran with no CUDA context on a measured GPU"
+NO_CONTEXT = (
+    "the region ran with no CUDA context on a measured GPU, or only in a graph capture. "
+    "If it has GPU work, check -G, or mark the graph's launch"
+)
+HELD_UP = "perfctr held the program up to set up or count on another GPU or context"
 CUT_SHORT = "the process ended abruptly, so what followed its last timed launch is left out"
 JOURNAL_ENDED = "the journal ends before the process did. Let it exit normally, with room in TMPDIR"
 OVERLAPPED = (
@@ -168,6 +172,11 @@ def _cut_short(reading: Reading, process: Process) -> None:
         values.update({name: cut(value) for name, value in values.items()})
 
 
+def _doubted(value: Value, error: float, why: str) -> Value:
+    wider = combine(operator.add, value, estimated(0, error))
+    return leaving_out(wider, why) if error > NOTICEABLE * (value.value or 0) else wider
+
+
 class _OnGpu:
     def __init__(self, process: Process, work: GpuWork, members: Membership, task: Task) -> None:
         self.work, facts = work, process.facts
@@ -213,9 +222,8 @@ class _OnGpu:
             needing = (n for n in counted.values if not self.work.sampled or n in counted.derived)
             reading.counters |= dict.fromkeys(needing, unavailable(NO_CALLBACKS))
         if delay := delay_elsewhere + self.held[region]:
-            doubt = estimated(0, delay)
-            reading.gpu_time = combine(operator.add, reading.gpu_time, doubt)
-            reading.wall_time = combine(operator.add, reading.wall_time, doubt)
+            reading.gpu_time = _doubted(reading.gpu_time, delay, HELD_UP)
+            reading.wall_time = _doubted(reading.wall_time, delay, HELD_UP)
         for reason in (reason for reason, regions in self.missed.items() if regions[region]):
             reading.gpu_time = unavailable(reason)
             reading.counters = dict.fromkeys(reading.counters, reading.gpu_time)
@@ -227,13 +235,11 @@ class _OnGpu:
         busy = reading.busy = self.busy.of(region, reading.gpu_time, self.trace_failure)
         if not busy.crossed:
             return
-
-        def doubted(value: Value, error: float) -> Value:
-            return leaving_out(combine(operator.add, value, estimated(0, error)), OVERLAPPED)
-
         share = min(busy.crossed / (busy.busy.value or busy.crossed), 1)
-        reading.gpu_time = doubted(reading.gpu_time, busy.crossed)
+        reading.gpu_time = _doubted(reading.gpu_time, busy.crossed, OVERLAPPED)
         for values in (reading.counters, reading.in_formulas) if self.work.sampled else ():
             values |= {
-                n: doubted(v, share * v.value) for n, v in values.items() if v.value and adds_up(n)
+                n: _doubted(v, share * v.value, OVERLAPPED)
+                for n, v in values.items()
+                if v.value and adds_up(n)
             }

@@ -63,7 +63,8 @@ def review(manifest: Manifest, read: Runs) -> Iterator[str]:
         yield notices.nothing_measured(program, selection, bool(marked))
     elif read.only_timed and "driver_cuda" in manifest.versions:
         yield notices.no_cuda(program)
-    yield from notices.unmatched_patterns(selection.only + selection.excluded, read.names)
+    patterns, no_ranges = selection.only + selection.excluded, selection.whole_run and not marked
+    yield from notices.unmatched_patterns(patterns, read.names, no_ranges)
     regions = [(key.name, found) for key, found in runs.items() if key.within is None]
     captured = [name for name, found in regions if any(r.captured for r in found[0])]
     still_open = [name for name, found in regions if any(r.open_calls for r in found[0])]
@@ -74,6 +75,9 @@ def review(manifest: Manifest, read: Runs) -> Iterator[str]:
     ):
         if names:
             yield notice(list(dict.fromkeys(names)))
+    counted = {unit for _, found in regions for reading in found[0] for unit in reading.work}
+    if not ended_early and not still_open:
+        yield from map(notices.work_outside, sorted(read.units - counted))
     for uuid, gpu in read.gpus.items():
         lives = read.lives.get(uuid, [])
         yield from notices.about_sharing(gpu.index, lives)

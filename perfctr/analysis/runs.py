@@ -54,6 +54,7 @@ class Runs:
     only_timed: bool = False  # there is just the launcher's time of the whole run
     marked: set[str] = field(default_factory=set)  # the names that markers gave, filtered or not
     names: set[str] = field(default_factory=set)  # those, and the names of all other regions
+    units: set[str] = field(default_factory=set)  # in which the program counted some work
     ranks: set[Rank] = field(default_factory=set)
     files: list[str] = field(default_factory=list)  # that the program asked to have written
     lives: dict[str, list[tuple[int, int]]] = field(default_factory=dict)  # of processes, by GPU
@@ -72,6 +73,8 @@ class Runs:
         self.no_callbacks |= facts.note(records.NOTE_NO_CALLBACKS) is not None
         self.with_nccl |= process.nccl.seen
         self.marked |= facts.marked_names()
+        units = process.work["unit"][process.work["amount"] > 0].tolist()
+        self.units |= {facts.symbols.get(unit, "") for unit in units}
         self.ranks |= set(filter(None, [find_rank(facts.variables)]))
         self.files += [note.text for note in facts.notes if note.topic == records.NOTE_WRITE_FILE]
         for gpu in process.gpus.values() if len(began) else ():

@@ -45,6 +45,7 @@ def parser() -> Parser:
         "--full", action="store_true", help="list every value, not only the main ones"
     )
     add_record_options(made)
+    made.about_extra_words = "For repeats, name two folders, or put commas between the files."
     return made
 
 
@@ -64,7 +65,7 @@ def _side(word: str) -> list[Result]:
 
 
 def _unfinished(before: list[Result], after: list[Result]) -> Iterator[str]:
-    """A run that stopped early would look faster."""
+    """A run that stopped early would look faster, and the other one slower."""
     statuses = [{result.exit_status or 0 for result in side} for side in (before, after)]
     for name, side, failures in zip("AB", (before, after), statuses, strict=True):
         if any(result.partial for result in side):
@@ -117,9 +118,9 @@ def main(options: argparse.Namespace) -> int:
                 "passes, as only waiting has moved there. A rule on gpu_idle_time checks that.",
             ),
             (outcome.unchecked, "cannot be checked:"),
-            (outcome.failed, "fails:"),
+            (outcome.failed, "may fail only for that reason:" if unfinished else "fails:"),
         ):
             _name(listed, f"{rule.text} {what}", rule.relative)
-    if any(outcome.failed for outcome in outcomes.values()):
+    if any(outcome.failed for outcome in outcomes.values()) and not unfinished:
         return FAILED
     return CannotMeasure.status if any(o.unchecked or unfinished for o in outcomes.values()) else 0

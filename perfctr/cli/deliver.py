@@ -51,6 +51,8 @@ def deliver(result: Result, options: argparse.Namespace) -> None:
         show(
             files.render(result, ".csv" if options.csv else ".txt", wants_summary(result, options))
         )
+    if options.stats and options.summary and not (options.csv or options.output):
+        say("the summary has no room for --stats. Leave --summary out to see them.")
     for warning in result.warnings:
         say(warning)
     if problems:

@@ -179,13 +179,15 @@ def parse_options(arguments: list[str]) -> argparse.Namespace:
         hint = f". Write -H -g {options.command[0]}" if options.action == "explain" else ""
         parser.error(f"this option runs no program, but {options.command[0]!r} was given{hint}")
     if options.command and not options.group:
+        if options.command[0] in SUBCOMMANDS:
+            raise UsageError(f"put {options.command[0]} first, before its options.")
         if hint := suggestion(options.command[0], SUBCOMMANDS):
             raise UsageError(
                 f"{options.command[0]} is not a command.{hint} To measure it, name a group with -g."
             )
         raise UsageError(
             "name a group with -g, before the program: what follows that is its arguments. "
-            "`perfctr -a` lists the groups."
+            "`perfctr -a` lists the groups, and `perfctr --help` the options."
         )
     if options.timeline or options.stethoscope:
         _check_sampling(parser, options)

@@ -20,6 +20,8 @@ SECONDS: dict[str, Fraction | int] = {
 
 
 class Parser(argparse.ArgumentParser):
+    about_extra_words = ""
+
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)
 
@@ -27,6 +29,8 @@ class Parser(argparse.ArgumentParser):
         hint = ""
         if unknown := re.match(r"unrecognized arguments: (-[\w-]+)", message):
             hint = suggestion(unknown[1], self._option_string_actions)
+        elif message.startswith("unrecognized arguments") and self.about_extra_words:
+            hint = f" {self.about_extra_words}"
         raise UsageError(f"{message}.{hint} See `{self.prog} --help`.")
 
     def add_destinations(self, formats: str) -> None:

@@ -76,6 +76,8 @@ def main(options: argparse.Namespace) -> int:
     output, plan = Stream(options), make_timeline_plan(groups, options.gpus, options.timeline)
     if output.wants_rows:
         check_row_rate(plan, options.timeline)
+    if not chosen.whole_run and not output.whole and (options.csv or options.output):
+        say("CSV holds only the timeline's rows. For the regions' times, add -o FILE.json.")
     # The sampler has the counters, so marked regions get only their times.
     request = Request(options.command, [read_group(GROUPS / "TIME.yaml")], selection=chosen)
     request.sliced = False

@@ -23,7 +23,10 @@ def explain(
 def refusal(groups: Sequence[Group], causes: list[Cause]) -> CannotMeasure:
     counters_only = all(cause.counters_only for cause in causes)
     names = [g.name for g in groups if g.needs_counters or (g.sensor_names and not counters_only)]
-    lines = [f"cannot measure {', '.join(names)}: {causes[0].problem}.", causes[0].remedy]
+    lines = [
+        f"cannot measure {', '.join(names) or 'source lines'}: {causes[0].problem}.",
+        causes[0].remedy,
+    ]
     lines += [f"Also, {cause}" for cause in causes[1:]]
     works = (
         "TIME, ENERGY and, from Hopper on, UTIL still work"

@@ -108,6 +108,8 @@ def _add_histories(merged: Result, results: Sequence[Result]) -> None:
 
 def merge(parts: Iterable[Result | str | os.PathLike[str]]) -> Result:
     """Of results or their files. If they are not a job's ranks, they are numbered in turn."""
+    if isinstance(parts, str | os.PathLike):
+        raise UsageError(f"merge takes a list of results or files, such as glob({str(parts)!r}).")
     results = [part if isinstance(part, Result) else load(part) for part in parts]
     if not results:
         raise UsageError("there is no result to merge. Check the list of files.")

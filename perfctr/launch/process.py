@@ -8,6 +8,7 @@ import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
 
+from perfctr.groups.library import group_files
 from perfctr.model.errors import CannotStart
 
 FORWARDED = {
@@ -39,6 +40,8 @@ def check_program(name: str) -> None:
     where = "there is no such file" if os.sep in name else "it is not on PATH"
     local = os.sep not in name and os.path.isfile(name)
     hint = f" For the file in this folder, write ./{name}." if local else ""
+    if name in group_files():
+        hint = f" To add that group, put only a comma before it, as in -g TIME,{name}."
     raise CannotStart(f"program {name} not found: {where}.{hint}", 127)
 
 

@@ -133,6 +133,8 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> RunFolder:
+        if not os.path.lexists(path / MANIFEST):
+            raise UsageError(f"{path} is not a perfctr run folder. Name a .json result.")
         try:
             data = json.loads((path / MANIFEST).read_bytes())
             if data["format"] not in range(1, FORMAT + 1):

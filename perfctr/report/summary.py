@@ -29,7 +29,7 @@ def render(result: Result) -> str:
     times = {key: label for key, label in TIMES.items() if wanted[key]}
     if any(region.number(BUSY) is not None for region in result.regions):
         times[BUSY] = "Busy time"
-    metrics = list(tree.headline(result).items())[:MOST_METRICS]
+    metrics = tree.headline(result, MOST_METRICS).items()
     columns = {**times, **{k: v for k, v in metrics if on_gpu or not k.startswith("gpu_time")}}
 
     names = told_apart([node.label for node in shown], NAME_WIDTH)

@@ -9,7 +9,7 @@ from perfctr.report import communication, idle, kernels, lines, spreads, summary
 from perfctr.report.grid import Notes, grid
 from perfctr.report.text import amount, printable, quality
 
-PARTIAL = "Partial result: the run, or the record of it, ended early."
+PARTIAL = "Partial result: the run is under way, or it or its record ended early."
 
 
 def _heading(result: Result) -> list[str]:

@@ -81,14 +81,18 @@ def longest(among: list[Node], most: int) -> list[Node]:
     return [node for node in among if node in chosen]
 
 
-def headline(result: Result) -> dict[str, str]:
-    """The keys of the few metrics that stand for the groups, with their labels."""
-    keys = []
+def headline(result: Result, most: int | None = None) -> dict[str, str]:
+    """The keys of the few metrics that stand for the groups, with their labels.
+
+    Past `most`, the groups take turns, so that none is crowded out."""
+    places: dict[str, int] = {}
     for group in result.groups:
         chosen = group.metrics[-2:] if group.headline is None else group.headline
-        keys += chosen if group.metrics else group.events
+        for place, key in enumerate(chosen if group.metrics else group.events):
+            places.setdefault(key, place)
     labels = {}
-    for key in (key for key in keys if key not in TIMES):
+    for key in (key for key in places if key not in TIMES):
         if region := next((region for region in result.regions if key in region), None):
             labels[key] = (region[key].label if key in region.metrics else "") or key
-    return labels
+    kept = sorted(labels, key=places.__getitem__)[:most]
+    return {key: label for key, label in labels.items() if key in kept}

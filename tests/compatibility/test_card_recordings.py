@@ -130,3 +130,9 @@ def test_the_halo_example_s_time_on_an_h200_from_an_h100(from_card):
     job = predict_job(result, unlimited("none"), perfctr.predict(result, "H200")).values["job_time"]
     assert job.value == approx(2.7819, rel=0.1)
     assert covers(job, 2.7819)
+
+
+def test_a_wall_time_that_counting_left_uncertain_says_why(from_card):
+    result = from_card("h100-triad")
+    assert "made the host wait" in result["triad"]["wall_time"].reason
+    assert result["all"]["wall_time"].reason is None

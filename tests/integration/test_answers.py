@@ -12,7 +12,10 @@ from support import TESTS, covers
 import perfctr
 from perfctr.insight.roofline.profile import Profile, find_profile, shipped
 from perfctr.insight.roofline.verdict import ROOFS, judge
+from perfctr.model.errors import UsageError
+from perfctr.model.result import GroupInfo
 from perfctr.model.value import estimated, exact, unavailable
+from perfctr.report import tree
 from perfctr.report.verdicts import render, sentence
 
 RECORDED = {name: TESTS / f"data/workloads/{name.lower()}.json" for name in ("H100", "H200")}
@@ -242,3 +245,20 @@ def test_a_verdict_shows_the_doubt_that_its_intervals_leave(h100, share, error, 
     verdict = judge(replace(region, metrics=region.metrics | shares))
     assert (verdict.bound, verdict.rival) == (bound, rival)
     assert (f"also allow {rival}" in sentence(verdict)) == bool(rival)
+
+
+def test_the_summary_has_a_column_for_each_group(h100):
+    crowded = replace(h100, groups=[*h100.groups, GroupInfo("MINE", "", ["dram_bytes"])])
+    assert list(tree.headline(crowded)).index("dram_bytes") == 6
+    assert list(tree.headline(crowded, 6))[-3:] == ["energy", "mean_power", "dram_bytes"]
+
+
+def test_a_result_with_no_gpu_work_has_no_prediction(h100):
+    on_host = replace(h100, gpus=[], regions=[replace(h100["triad"], gpu=None)])
+    with pytest.raises(UsageError, match="Leave --on out"):
+        perfctr.predict(on_host, "H200")
+
+
+def test_merge_does_not_read_a_pattern_letter_by_letter():
+    with pytest.raises(UsageError, match="a list of results"):
+        perfctr.merge("r.*.json")

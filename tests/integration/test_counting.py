@@ -253,6 +253,7 @@ def test_each_gpu_gets_its_own_values_and_g_chooses_among_them(fake):
     """
     both = fake.python("-g MEM", code, FAKE_GPUS=2).result
     assert [both["work", index]["dram_read_bytes"].value for index in (0, 1)] == [1, 2]
+    assert "another GPU" in both["work", 1]["gpu_time"].reason  # GPU 0 was set up inside it
     with pytest.raises(KeyError, match="ran on GPUs"):
         both["work"]
     one = fake.python("-g MEM -G 1", code, FAKE_GPUS=2).result

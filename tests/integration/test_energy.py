@@ -78,6 +78,17 @@ def test_pauses_that_fail_are_reported_and_the_run_goes_on(fake):
     assert run["step"]["energy"].value == approx(199.2, rel=0.03)
 
 
+def test_pauses_are_not_advised_once_given(fake):
+    code = """
+        gpu.use()
+        for name, watts in [("hot", 500), ("cool", 200)] * 2:
+            with region(name): gpu.launch(2e-3, watts=watts)
+        gpu.sync()
+    """
+    reason = fake.python("-g ENERGY --pauses", code)["hot"]["energy"].reason
+    assert ("power sensor" in reason, "--pauses" in reason) == (True, False)
+
+
 def test_pauses_need_energy(fake):
     assert "Add ENERGY" in fake.python("-g MEM --pauses", "", status=2).stderr
 

@@ -110,10 +110,22 @@ def test_a_program_that_fails_before_any_marker_is_not_blamed_on_its_build(host)
     assert "failed with status 1" in host.measure("-g TIME", "false", status=1).stderr
 
 
-def test_words_in_the_wrong_place_get_a_hint(host):
-    assert "before the program" in host.run("true", "-g", "TIME").stderr
-    assert "Did you mean report?" in host.run("reprot", "a.json").stderr
-    assert "Write -H -g MEM" in host.run("-H", "MEM").stderr
+@pytest.mark.parametrize(
+    ("arguments", "hint"),
+    [
+        ("true -g TIME", "before the program"),
+        ("reprot a.json", "Did you mean report?"),
+        ("-o a.html report a.json", "put report first"),
+        ("-H MEM", "Write -H -g MEM"),
+        ("-g TIME ENERGY true", "-g TIME,ENERGY"),
+        ("-g TIME --lines true", "cannot measure source lines"),
+        ("-g TIME --summary --stats true", "Leave --summary out"),
+        ("compare a.json b.json c.json", "name two folders"),
+        ("report .", "Name a .json result"),
+    ],
+)
+def test_words_in_the_wrong_place_get_a_hint(host, arguments, hint):
+    assert hint in host.run(*arguments.split()).stderr
 
 
 def test_a_program_with_no_marker(host):

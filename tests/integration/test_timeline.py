@@ -105,6 +105,11 @@ def test_a_stored_timeline_converts_to_csv_and_text(fake):
     assert "Region total, group ENERGY" in text
 
 
+def test_csv_says_that_it_lacks_the_marked_regions(fake):
+    run = fake.run("-g", "ENERGY", "-t", "50ms", "-m", "-O", *fake.script('with region("a"): pass'))
+    assert "add -o FILE.json" in run.stderr
+
+
 @pytest.mark.timed
 def test_the_stethoscope_hears_another_process(fake):
     code = "gpu.use(1); gpu.launch(100, read=1e12, watts=400)"

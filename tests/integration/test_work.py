@@ -39,6 +39,12 @@ def test_with_no_gpu_the_rate_is_by_wall_time_and_a_reset_discards_work(host):
     assert work["row_rate"].value == approx(30 / work["wall_time"].value)
 
 
+def test_work_that_no_region_holds_gets_a_warning(host):
+    code = 'with region("a"): marker.work("row", 2)\nmarker.work("row"); marker.work("token", 3)'
+    (warning,) = host.python("-g TIME", code).result.warnings
+    assert "all work in 'token' lay outside" in warning
+
+
 def test_a_key_that_a_group_has_is_not_replaced(fake):
     code = 'gpu.use()\nwith region("a"): gpu.launch(0.1, watts=300); marker.work("call", 4)'
     region = fake.python("-g ENERGY", code)["a"]

@@ -92,6 +92,11 @@ def test_fail_if(run, after, rule, status, words):
     assert (done.status, words in done.stderr) == (status, True), done.stderr
 
 
+def test_a_partial_baseline_is_no_regression(run):
+    done = run(replace(result(0.5), partial=True), result(), "--fail-if", "gpu_time>+5%")
+    assert (done.status, "A is partial" in done.stderr) == (125, True)
+
+
 def test_the_table_and_the_records(run, host):
     text = run(result(), result(1.5, 0)).stdout
     assert [word in text for word in ("+50.0%", "higher", "-100.0%", "lower", "calls")] == [

@@ -11,6 +11,11 @@ from perfctr.model.result import GpuInfo, Region
 from perfctr.nvidia.failure import VendorError
 from perfctr.recording.mailbox import Mailbox, hex_digits
 
+UNPLANNED = (
+    "this GPU was not seen before the program started. If it has been added since the last run, "
+    "delete ~/.cache/perfctr"
+)
+
 
 class SamplerRecord:
     """`blame` puts a failure into words, and has it fail the run."""
@@ -26,7 +31,7 @@ class SamplerRecord:
         try:
             return VendorError.from_json(text)
         except (ValueError, TypeError):
-            return VendorError("the sampler", detail="it was not planned for this GPU")
+            return VendorError("the sampler", detail=UNPLANNED)
 
     def failure(self, work: GpuWork) -> str | None:
         """If the sampler failed, and windows did not take its place."""

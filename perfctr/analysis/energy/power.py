@@ -25,11 +25,14 @@ BLURRED = 0.15  # from this relative error on, a value names the remedy
 NO_SAMPLES = "the card gave no power readings while the region ran"
 TOO_SHORT = "the power sensor's period is longer than this. Use a longer region or -t"
 NEVER_IDLE = "the card was never seen unused. Let it rest for a second before the run"
-INSEPARABLE = (
-    "the power sensor cannot tell these calls from the work around them. "
-    "Use the enclosing region. In a fixed loop, --pauses and more calls help"
-)
-IN_STEP = "the calls keep step with the power sensor, which may miss a part of each. Use --pauses"
+BLENDED = "the power sensor cannot tell these calls from the work around them"
+ALIASED = "the calls keep step with the power sensor, which may miss a part of each"
+INSEPARABLE = f"{BLENDED}. Use the enclosing region. In a fixed loop, --pauses and more calls help"
+IN_STEP = f"{ALIASED}. Use --pauses"
+DESPITE_PAUSES = {
+    INSEPARABLE: f"{BLENDED}. Use the enclosing region, or more calls",
+    IN_STEP: f"{ALIASED}. Use more calls",
+}
 SLOW_SENSOR = "the power sensor is too slow for so short a time. Use a longer region or -t"
 
 

@@ -5,7 +5,7 @@ from functools import reduce
 
 import numpy as np
 
-from perfctr.analysis.energy.power import NEVER_IDLE
+from perfctr.analysis.energy.power import DESPITE_PAUSES, NEVER_IDLE
 from perfctr.analysis.energy.sensors import Sensors
 from perfctr.analysis.energy.steps import LEAST_COVERED
 from perfctr.analysis.facts import Identity
@@ -150,7 +150,7 @@ class CardSums:
         found = (self.regions.get((identity, rank), RegionSums()) for identity in identities)
         return reduce(RegionSums.__add__, found)
 
-    def values(self, sums: RegionSums, gpu_time: Value) -> dict[str, Value]:
+    def values(self, sums: RegionSums, gpu_time: Value, paused: bool) -> dict[str, Value]:
         """Power comes from work that was not slowed, and is scaled to all of it."""
         if gpu_time.value == 0:
             return dict.fromkeys(SENSOR_NAMES, unavailable(NO_TIME)) | {"energy": gpu_time}
@@ -158,6 +158,9 @@ class CardSums:
             missing = gpu_time if gpu_time.value is None else unavailable(ALL_COUNTED)
             return dict.fromkeys(SENSOR_NAMES, missing)
         values, distinct = sums.means.checked(), sums.means.seconds / sums.apart
+        power = values["mean_power"]
+        if paused and power.reason and power.reason in DESPITE_PAUSES:
+            values["mean_power"] = replace(power, reason=DESPITE_PAUSES[power.reason])
         # Work that gave no power of its own may have drawn any.
         unseen = estimated(0, abs(gpu_time.value - sums.apart) * self.highest / 2)
         energy = combine(

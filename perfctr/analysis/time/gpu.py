@@ -16,6 +16,10 @@ from perfctr.recording import records as r
 from perfctr.recording.records import has
 
 START_DELAY = 90e-6  # the most that a window on an idle GPU has been seen to add to a launch
+WAITED = (
+    "counting made the host wait for the GPU. That time is taken out, but the program might have "
+    "had to wait too. TIME gives exact wall times"
+)
 COLUMNS = (
     "segments",  # in which the GPU was attached
     "timed",  # of those, the ones whose spans all came
@@ -138,5 +142,6 @@ class GpuTimes:
         return estimated(self._gpu[region], error) if error else exact(self._gpu[region])
 
     def wall_time(self, region: int, gpu_time: Value) -> Value:
-        error = self._wall_error[region]
-        return estimated(self._wall[region], error) if error else exact(self._wall[region])
+        seconds, error = self._wall[region], self._wall_error[region]
+        reason = WAITED if error > MOST_UNKNOWN * seconds else None
+        return estimated(seconds, error, reason=reason) if error else exact(seconds)

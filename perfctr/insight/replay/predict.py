@@ -17,7 +17,9 @@ from perfctr.model.value import Value, estimated, exact, unavailable
 
 NETWORK_ERROR = 0.2  # the wrong algorithm for an all-reduce has been seen to cost 16 to 18%
 NOTABLE = 0.01  # of the job's time, which gets a note
-NO_GPU_TIME = "only a counter group shows when a GPU had work, so that time is in the host's"
+NO_GPU_TIME = (
+    "no GPU work was seen. If there was any, it is in the host's time: add a counter group"
+)
 LABELS = {
     "measured_time": "Measured",
     "job_time": "Predicted",

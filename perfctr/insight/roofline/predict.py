@@ -129,6 +129,8 @@ def source_profile(result: Result) -> Profile:
     for profile in shipped().values():
         if names == {profile.name}:
             return profile
+    if not any(region.gpu is not None for region in result):
+        raise UsageError("this result has no GPU work to predict. Leave --on out.")
     what = " and ".join(sorted(names)) or "a GPU that it does not name"
     raise UsageError(
         f"this result ran on {what}, which matches no shipped profile. Run "
