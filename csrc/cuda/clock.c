@@ -79,14 +79,15 @@ static void split_off_loading(struct tick *tick) {
     *tick->launch.duration = span->duration + 1;
 }
 
-/* An event that has only just completed can still have the time of its use before. */
+/* An event that has only just completed can still have the time of its use before. As in every
+ * wait here, the last try begins after the deadline, since the thread may be preempted. */
 static CUresult time_between(float *milliseconds, CUevent start, CUevent end) {
     const int64_t deadline = now_ns() + STALE_TIME;
-    CUresult result;
-    do
-        result = driver.EventElapsedTime(milliseconds, start, end);
-    while (result == CUDA_SUCCESS && *milliseconds < 0 && now_ns() < deadline);
-    return result;
+    for (bool late = false;; late = now_ns() > deadline) {
+        const CUresult result = driver.EventElapsedTime(milliseconds, start, end);
+        if (result != CUDA_SUCCESS || !(*milliseconds < 0) || late)
+            return result;
+    }
 }
 
 /* Elapsed times are 32-bit floats, so each is taken from the tick just before. They place a tick on
@@ -269,11 +270,12 @@ size_t clock_ticks(const struct clock *clock) {
 bool clock_reaches(struct clock *clock, size_t ticks, int64_t timeout) {
     int64_t deadline = now_ns() + timeout;
     for (size_t seen = clock->read; seen < ticks && !clock->failed;) {
+        const bool late = now_ns() > deadline;
         read_one(clock);
         if (clock->read != seen) {
             seen = clock->read;
             deadline = now_ns() + timeout;
-        } else if (now_ns() > deadline) {
+        } else if (late) {
             return false;
         } else {
             sleep_ns(MILLISECOND / 10);

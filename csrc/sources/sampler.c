@@ -30,11 +30,11 @@ void sampler_request(const char *uuid) {
 }
 
 bool sampler_await(const char *uuid) {
-    for (const int64_t deadline = now_ns() + TIMEOUT; now_ns() < deadline; sleep_ns(MILLISECOND)) {
+    for (const int64_t deadline = now_ns() + TIMEOUT;; sleep_ns(MILLISECOND)) {
+        const bool late = now_ns() > deadline;
         if (exists(uuid, "ready"))
             return true;
-        if (exists(uuid, "failed") || exists("all", "failed") || !exists(uuid, "wanted"))
-            break;
+        if (late || exists(uuid, "failed") || exists("all", "failed") || !exists(uuid, "wanted"))
+            return false;
     }
-    return false;
 }

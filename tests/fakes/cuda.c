@@ -251,6 +251,8 @@ CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     static _Atomic unsigned reads;
     if (!query(end) && ++reads % 97 == 0) /* an event may show its last use's time for a moment */
         *milliseconds = -1;
+    if (*milliseconds < 0 && getenv("FAKE_PREEMPTED"))
+        pass_time(100e-6);
     return query(start) ? CUDA_ERROR_NOT_READY : query(end);
 }
 

@@ -79,6 +79,17 @@ def test_a_thread_preempted_between_two_clocks_moves_no_kernel(fake):
     assert queue["gpu_busy_time"].value == approx(1.15, abs=20e-6)
 
 
+def test_a_thread_preempted_at_an_event_s_stale_time_loses_no_call(fake):
+    code = """
+        gpu.use()
+        for _ in range(500):
+            with region("work"): gpu.launch(1e-3)
+    """
+    (stretches,) = fake.python("-g TIME", code, FAKE_PREEMPTED=1).result.activity
+    assert sum(stretches.calls) == 500
+    assert min(np.divide(stretches.busy, stretches.calls)) > 0.99e6  # ns
+
+
 PLANTED = """
     gpu.use()
     for _ in range(10):

@@ -128,6 +128,11 @@ def test_words_in_the_wrong_place_get_a_hint(host, arguments, hint):
     assert hint in host.run(*arguments.split()).stderr
 
 
+def test_a_pattern_for_ranges_that_were_not_asked_for_gets_a_hint(fake):
+    run = fake.python("-g TIME --region forward", "gpu.use(); gpu.launch()", marked=False)
+    assert "only with --nvtx" in run.stderr
+
+
 def test_a_program_with_no_marker(host):
     run = host.run("-g", "TIME", "-m", "true")
     assert (run.status, run.stdout) == (0, "")
