@@ -56,7 +56,9 @@ def start(host, code):
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGUSR1])
 def test_a_signal_to_the_launcher_reaches_the_program(host, number):
     code = f"import signal\nsignal.signal({number}, lambda *_: exit(42))\n{MARKED}"
-    process, _ = start(host, code + "print(flush=True); time.sleep(60)")
+    # Python runs a handler only after the sleep, if the signal comes just before it begins.
+    short_sleeps = "for _ in range(6000): time.sleep(0.01)"
+    process, _ = start(host, f"{code}print(flush=True)\n{short_sleeps}")
     process.send_signal(number)
     assert process.wait(30) == 42
     assert host.output.exists()
