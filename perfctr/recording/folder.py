@@ -133,13 +133,13 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> RunFolder:
-        if not os.path.lexists(path / MANIFEST):
-            raise UsageError(f"{path} is not a perfctr run folder. Name a .json result.")
         try:
             data = json.loads((path / MANIFEST).read_bytes())
             if data["format"] not in range(1, FORMAT + 1):
                 raise UsageError(f"{path} has format {data['format']}. Upgrade perfctr.")
             return cls(path, msgspec.convert(data, Manifest))
+        except FileNotFoundError as error:
+            raise UsageError(f"{path} is not a perfctr run folder. Name a .json result.") from error
         except (OSError, ValueError, TypeError, KeyError, msgspec.ValidationError) as error:
             raise UsageError(f"{path} is not a perfctr run folder: {error}.") from error
 

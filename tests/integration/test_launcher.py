@@ -4,9 +4,13 @@ import os
 import signal
 import subprocess
 import sys
+from unittest.mock import patch
 
 import pytest
 from support import PERFCTR
+
+from perfctr.model.errors import UsageError
+from perfctr.recording.folder import RunFolder
 
 MARKED = 'with region("work"): pass\n'
 
@@ -72,6 +76,13 @@ def test_the_folder_is_private_and_outlives_a_killed_launcher(host):
     process.kill()
     process.communicate()
     assert host.run("report", folder, "-o", host.output)["work"].calls == 1
+
+
+def test_another_user_s_folder_is_refused_with_the_cause(tmp_path):
+    denied = PermissionError("Permission denied")  # a real one would not stop root
+    unreadable = patch("pathlib.Path.read_bytes", side_effect=denied)
+    with unreadable, pytest.raises(UsageError, match="Permission denied"):
+        RunFolder.open(tmp_path)
 
 
 def test_the_folder_is_removed_after_a_run(host):
