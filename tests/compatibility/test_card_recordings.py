@@ -136,3 +136,10 @@ def test_a_wall_time_that_counting_left_uncertain_says_why(from_card):
     result = from_card("h100-triad")
     assert "made the host wait" in result["triad"]["wall_time"].reason
     assert result["all"]["wall_time"].reason is None
+
+
+def test_a_run_too_short_to_align_the_clocks_has_intervals_that_allow_for_it(from_card):
+    """`unmarked reset`, which is 40 rounds of three kernels in 55 ms."""
+    result, threads = from_card("h200-short-loop"), 40 * 2**24
+    for name, flops, width in (("<1000>", 2000, 0.005), ("<100>", 200, 0.04)):
+        assert covers(result[f"solver::horner{name}"]["dp_flops"], threads * flops, width=width)

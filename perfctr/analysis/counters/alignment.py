@@ -22,6 +22,9 @@ FEWEST_SAMPLES, MOST_SAMPLES, MOST_COUNTERS = 200, 1500, 3
 # Work that is uneven along its calls is also explained a little better by a false offset. So one
 # that is more than NEARBY steps away must be clearly better.
 NEARBY, CLEAR_GAIN = 1, 1.5
+# With too few samples to find it, the offset may be this far off: a step more than the search
+# moves it without a clear gain.
+UNFOUND = (NEARBY + 1) * STEP
 
 
 def nearest_possible(samples: Samples, pieces: Pieces, able: list[Array], start: float) -> float:
@@ -50,6 +53,18 @@ def nearest_possible(samples: Samples, pieces: Pieces, able: list[Array], start:
     return float(offsets[np.argmax(strays <= strays.min() + (here - strays.min()) / 100)])
 
 
+def _telling(samples: Samples, pieces: Pieces) -> Array:
+    """The samples in which the work changes. Only they show the offset."""
+    changes = np.sort(pieces.starts[pieces.labels != np.roll(pieces.labels, 1)])
+    changing = np.searchsorted(changes, samples.starts) < np.searchsorted(changes, samples.ends)
+    return np.flatnonzero(changing & ~samples.lost)
+
+
+def offset_error(samples: Samples, pieces: Pieces) -> float:
+    """How far off `find_offset` may be, beyond what the fit's misfit allows for."""
+    return UNFOUND if 0 < len(_telling(samples, pieces)) < FEWEST_SAMPLES else 0
+
+
 def find_offset(
     samples: Samples,
     pieces: Pieces,
@@ -60,10 +75,7 @@ def find_offset(
     """What to add to the `moving` pieces' times: the nearest offset to `start` at which work that
     is spread evenly over each piece explains the samples best. A `hint` that does better replaces
     `start`."""
-    changes = np.sort(pieces.starts[pieces.labels != np.roll(pieces.labels, 1)])
-    changing = np.searchsorted(changes, samples.starts) < np.searchsorted(changes, samples.ends)
-    shared = np.flatnonzero(changing & ~samples.lost)
-    if len(shared) < FEWEST_SAMPLES:
+    if len(shared := _telling(samples, pieces)) < FEWEST_SAMPLES:
         return start
     middle = shared[max(len(shared) - MOST_SAMPLES, 0) // 2 :][:MOST_SAMPLES]
     some = Samples(samples.starts[middle], samples.ends[middle], samples.values[middle])

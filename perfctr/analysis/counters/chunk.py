@@ -8,7 +8,12 @@ from functools import reduce
 import numpy as np
 
 from perfctr.analysis.counters import sums
-from perfctr.analysis.counters.alignment import FARTHEST, find_offset, nearest_possible
+from perfctr.analysis.counters.alignment import (
+    FARTHEST,
+    find_offset,
+    nearest_possible,
+    offset_error,
+)
 from perfctr.analysis.counters.cells import Cells, Pieces
 from perfctr.analysis.counters.fit import Fit, Samples, Shares
 from perfctr.analysis.counters.sums import USUAL_OFFSET
@@ -232,9 +237,14 @@ class ChunkFit:
 
     def _add_counts(self, rows: Array, row: Array, work: Array, offset: float) -> None:
         samples, foreign = self._samples, self._foreign()
-        fit = Fit(samples, self._pieces(work, offset))
+        fit = Fit(samples, pieces := self._pieces(work, offset))
+        found = self._shares(fit, work, self._fitted, row, len(rows))
+        if error := offset_error(samples, pieces):
+            late = Fit(samples, pieces.moved(error))
+            for at, shares in self._shares(late, work, self._fitted, row, len(rows)).items():
+                found[at].allow_for(shares)
         rows["counts"][:, self._fitted] = np.nan
-        for at, shares in self._shares(fit, work, self._fitted, row, len(rows)).items():
+        for at, shares in found.items():
             rows["counts"][:, at], rows["doubt"][:, at] = shares.counts, shares.doubt
             rows["replicates"][:, at] = shares.replicates
             suspect = np.abs(shares.cells) * foreign[fit.cells.sample]

@@ -63,6 +63,11 @@ class Shares:
     replicates: Array  # how far the counts move in each of REPLICATES draws of the fit's errors
     doubt: Array  # what was filled in for lost samples, or shared out with no model of its own
 
+    def allow_for(self, other: "Shares") -> None:
+        """Widens the intervals by the difference. The draws are the same in every chunk."""
+        draws = np.random.default_rng(0).standard_normal((1, REPLICATES))
+        self.replicates += np.outer(other.counts - self.counts, draws / replicate_error(draws, 1))
+
 
 def _summing(groups: Array, count: int) -> sparse.csr_array:
     members = np.arange(len(groups))
