@@ -49,13 +49,14 @@ __global__ void much_shared(double *x) {
     *own = tile[90 * (blockDim.x - 1 - threadIdx.x)];
 }
 
+// A kernel is shorter than a copy, so the kernels never overlap each other, and their times add up.
 static void sweep(double *host, double *device, cudaStream_t *streams) {
     for (int part = 0; part < PARTS; part++) {
         double *const here = host + part * PART, *const there = device + part * PART;
         const cudaStream_t stream = streams[part % STREAMS];
         const size_t bytes = PART * sizeof *host;
         marked("in", [&] { cudaMemcpyAsync(there, here, bytes, cudaMemcpyDefault, stream); });
-        marked("compute", [&] { polynomial<<<PART / THREADS, THREADS, 0, stream>>>(there, 2500); });
+        marked("compute", [&] { polynomial<<<PART / THREADS, THREADS, 0, stream>>>(there, 1000); });
         marked("out", [&] { cudaMemcpyAsync(here, there, bytes, cudaMemcpyDefault, stream); });
     }
     cudaDeviceSynchronize();

@@ -107,7 +107,7 @@ def test_a_timeline_sums_to_the_true_bytes(card, kernels, within, interval):
 
 
 def test_the_stethoscope_hears_another_process(card, kernels, within):
-    with subprocess.Popen([kernels, "triad", "inside", "3500"], stdout=subprocess.PIPE) as other:
+    with subprocess.Popen([kernels, "triad", "inside", "7000"], stdout=subprocess.PIPE) as other:
         run = card.run("-g", "MEM,ENERGY,UTIL", "-S", "2500ms", "-t", "100ms", "-o", card.output)
         truth = json.loads(other.communicate()[0])
     row = run.result.timeline[12]
