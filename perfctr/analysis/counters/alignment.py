@@ -24,7 +24,7 @@ FEWEST_SAMPLES, MOST_SAMPLES, MOST_COUNTERS = 200, 1500, 3
 NEARBY, CLEAR_GAIN = 1, 1.5
 # With too few samples to find it, the offset may be this far off: a step more than the search
 # moves it without a clear gain.
-UNFOUND = (NEARBY + 1) * STEP
+DEFAULT_OFFSET_ERROR = (NEARBY + 1) * STEP
 
 
 def nearest_possible(samples: Samples, pieces: Pieces, able: list[Array], start: float) -> float:
@@ -53,8 +53,8 @@ def nearest_possible(samples: Samples, pieces: Pieces, able: list[Array], start:
     return float(offsets[np.argmax(strays <= strays.min() + (here - strays.min()) / 100)])
 
 
-def _telling(samples: Samples, pieces: Pieces) -> Array:
-    """The samples in which the work changes. Only they show the offset."""
+def _samples_with_a_change(samples: Samples, pieces: Pieces) -> Array:
+    """Only a sample in which the work changes shows the offset."""
     changes = np.sort(pieces.starts[pieces.labels != np.roll(pieces.labels, 1)])
     changing = np.searchsorted(changes, samples.starts) < np.searchsorted(changes, samples.ends)
     return np.flatnonzero(changing & ~samples.lost)
@@ -62,7 +62,8 @@ def _telling(samples: Samples, pieces: Pieces) -> Array:
 
 def offset_error(samples: Samples, pieces: Pieces) -> float:
     """How far off `find_offset` may be, beyond what the fit's misfit allows for."""
-    return UNFOUND if 0 < len(_telling(samples, pieces)) < FEWEST_SAMPLES else 0
+    count = len(_samples_with_a_change(samples, pieces))
+    return DEFAULT_OFFSET_ERROR if 0 < count < FEWEST_SAMPLES else 0
 
 
 def find_offset(
@@ -75,7 +76,7 @@ def find_offset(
     """What to add to the `moving` pieces' times: the nearest offset to `start` at which work that
     is spread evenly over each piece explains the samples best. A `hint` that does better replaces
     `start`."""
-    if len(shared := _telling(samples, pieces)) < FEWEST_SAMPLES:
+    if len(shared := _samples_with_a_change(samples, pieces)) < FEWEST_SAMPLES:
         return start
     middle = shared[max(len(shared) - MOST_SAMPLES, 0) // 2 :][:MOST_SAMPLES]
     some = Samples(samples.starts[middle], samples.ends[middle], samples.values[middle])
