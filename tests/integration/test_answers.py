@@ -155,7 +155,7 @@ def test_predictions_between_the_two_cards(here, there):
         assert "does not explain" in found.pop(name).time.reason
     assert {"stencil", "reduction", "gather"} < found.keys()
     times = {name: truth[name]["gpu_time"].value for name in found}
-    assert statistics.mean(abs(p.time.value / times[n] - 1) for n, p in found.items()) < 0.1
+    assert statistics.mean(abs(p.time.value / times[n] - 1) for n, p in found.items()) < 0.03
     assert all(covers(p.time, times[name], width=0.5) for name, p in found.items())
 
 
@@ -166,7 +166,27 @@ def test_the_bound_can_change_with_the_gpu(h100):
     )
     found = {p.region.name: p for p in perfctr.predict(h100, slow)}
     assert (found["triad"].bound, found["gather"].bound) == ("FP64", "DRAM")
-    assert found["polynomial"].time.value == approx(1000 * h100["polynomial"]["gpu_time"].value)
+    seconds = h100["polynomial"]["gpu_time"].value
+    assert found["polynomial"].time.value == approx(1000 * seconds, rel=0.03)
+
+
+def test_unexplained_time_follows_the_sms_unless_it_is_idle(h100):
+    source, gather = find_profile("H100"), h100["gather"]
+
+    def saved(**factors):
+        figures = {key: rate * factors.get(key, 1) for key, rate in source.figures.items()}
+        (found,) = perfctr.predict(
+            replace(h100, regions=[gather]), replace(source, figures=figures)
+        )
+        return 1 - found.time.value / gather["gpu_time"].value
+
+    on_dram = gather["dram_bytes"].value / source.figures["dram_bandwidth"]
+    share = on_dram / gather["gpu_time"].value
+    assert saved() == approx(0)
+    assert saved(dram_bandwidth=2) == approx(share / 2)
+    assert saved(dram_bandwidth=2, issue_rate=2) == approx(0.5)
+    gather.metrics["gpu_idle_time"] = exact(0.2 * gather["gpu_time"].value)
+    assert saved(dram_bandwidth=2, issue_rate=2) == approx(0.4)
 
 
 def test_a_rate_that_the_target_lacks_withholds_only_the_regions_that_need_it(h100):
@@ -178,7 +198,7 @@ def test_a_rate_that_the_target_lacks_withholds_only_the_regions_that_need_it(h1
     }
     assert "has no FP64" in found["polynomial"].time.reason
     ratio = find_profile("H100").figures["dram_bandwidth"] / 0.93e12
-    assert found["triad"].time.value == approx(h100["triad"]["gpu_time"].value * ratio)
+    assert found["triad"].time.value == approx(h100["triad"]["gpu_time"].value * ratio, rel=0.05)
 
 
 def test_a_region_that_beats_the_profile_is_withheld(h100):

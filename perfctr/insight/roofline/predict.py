@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from perfctr.insight.roofline.profile import FIGURES, PER_SM_CYCLE, Profile, find_profile, shipped
 from perfctr.insight.roofline.verdict import ROOFS, shared_memory_feeds_tensor_cores
 from perfctr.model.errors import UsageError
-from perfctr.model.result import Region, Result, load
+from perfctr.model.result import IDLE, Region, Result, load
 from perfctr.model.value import Value, estimated, unavailable
 
 # Each resource's metrics, with the profile's rate for each and the work in one of its units.
@@ -89,6 +89,16 @@ def _lack(key: str, source: Profile, target: Profile) -> str:
     return f"the profile of {lacking.name} has no {FIGURES[key][0]} ({key}){others}"
 
 
+def _rest_there(region: Region, rest: float, source: Profile, target: Profile) -> float:
+    """The time that the busiest resource leaves unexplained, on the target.
+
+    Idle time is the host's doing, and stays. The remainder is latency that the resident warps did
+    not hide. Wider memory does not shorten that, but more SMs or a faster clock do.
+    """
+    idle = min(region.number(IDLE) or 0, rest)
+    return idle + (rest - idle) * (_slowdown("issue_rate", source, target)[0] or 1)
+
+
 def _predict(region: Region, source: Profile, target: Profile) -> Prediction:
     measured = region["gpu_time"]
     if not measured.value or region.launches == 0:
@@ -112,12 +122,13 @@ def _predict(region: Region, source: Profile, target: Profile) -> Prediction:
             there[resource] += seconds * (factor or 0)
             guessed |= {} if stated else {resource: key}
     bound = max(there, key=lambda resource: there[resource])
-    seconds = there[bound] / explained
-    # What the model leaves unexplained may be latency, which a faster GPU does not shorten.
-    unscaled = abs(there[bound] + measured.value - model - seconds)
+    rest, in_proportion = measured.value - model, there[bound] / explained
+    seconds = there[bound] + _rest_there(region, rest, source, target)
+    seconds = seconds if rest > 0 else in_proportion
+    doubt = max(abs(other - seconds) for other in (in_proportion, there[bound] + rest))
     rough = bound in guessed or "datasheet" in (source.source, target.source)
     share = (GUESSED_ERROR if rough else MODEL_ERROR) + (measured.error or 0) / measured.value
-    time = estimated(seconds, share * seconds + unscaled)
+    time = estimated(seconds, share * seconds + doubt)
     if bound in guessed:
         time = replace(time, reason=f"{_lack(guessed[bound], source, target)}, so that is guessed")
     return Prediction(region, time, bound, explained)
