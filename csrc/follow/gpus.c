@@ -328,9 +328,10 @@ static void begin_launch(const struct gpu *gpu, CUcontext context, const struct 
         journal_missed_work(NOTE_SECOND_CONTEXT, device);
 }
 
-static void slice_work(struct gpu *gpu) {
+static void slice_work(struct gpu *gpu, const struct work *work) {
+    slices_end_if_full(&gpu->launches.slices);
     launches_advance(&gpu->launches, regions.open, state.tracing_all);
-    slices_work(&gpu->launches.slices, &gpu->launches.track);
+    slices_work(&gpu->launches.slices, &gpu->launches.track, work->blocks);
 }
 
 void gpus_enter(CUcontext context, struct work *work) {
@@ -341,7 +342,7 @@ void gpus_enter(CUcontext context, struct work *work) {
     if (work) {
         work->listed = implicit_lists_launch();
         if (followed && plan.slicing)
-            slice_work(gpu);
+            slice_work(gpu, work);
         if (gpu && plan.slicing && plan.budget_ppm && !state.captures)
             warm_trace_up(work->flags & LAUNCH_KERNEL);
         if (work->listed && !(followed && launches_trace_suffices(&gpu->launches)))

@@ -21,9 +21,11 @@ static _Thread_local bool began_capture;
 /* Once work that waits for a peer is captured, any graph may hold it. */
 static uint16_t graph_flags;
 
-static struct work kernel(const CUpti_CallbackData *call, const void *function, uint64_t threads) {
+static struct work kernel(const CUpti_CallbackData *call, const void *function, uint64_t blocks,
+                          uint64_t block_size) {
     struct work work = {.function = (uintptr_t)function,
-                        .size = threads,
+                        .size = blocks * block_size,
+                        .blocks = blocks,
                         .flags = LAUNCH_KERNEL,
                         .name = call->symbolName ? call->symbolName : call->functionName};
     work.kernel = plan.watching ? kernels_find(&work) : NULL;
@@ -38,8 +40,7 @@ static bool is_cooperative(const CUlaunchConfig *config) {
     return false;
 }
 
-#define THREADS(p)                                                                                 \
-    ((uint64_t)p->gridDimX * p->gridDimY * p->gridDimZ * p->blockDimX * p->blockDimY * p->blockDimZ)
+#define VOLUME(p, of) ((uint64_t)p->of##DimX * p->of##DimY * p->of##DimZ)
 
 /* cuLaunchCooperativeKernel's parameters begin like cuLaunchKernel's, and every linear copy or
  * fill has its length where cuMemcpy has. `stream` is left alone where it is not known. */
@@ -49,11 +50,12 @@ static struct work describe(enum role role, const CUpti_CallbackData *call, CUst
     struct work work = {.function = (uintptr_t)call->functionName, .name = call->functionName};
     if (role == KERNEL || role == COOPERATIVE_KERNEL) {
         *stream = plain->hStream;
-        work = kernel(call, plain->f, THREADS(plain));
+        work = kernel(call, plain->f, VOLUME(plain, grid), VOLUME(plain, block));
         work.cooperative = role == COOPERATIVE_KERNEL;
     } else if (role == KERNEL_EX && extended->config) {
         *stream = extended->config->hStream;
-        work = kernel(call, extended->f, THREADS(extended->config));
+        work = kernel(call, extended->f, VOLUME(extended->config, grid),
+                      VOLUME(extended->config, block));
         work.cooperative = is_cooperative(extended->config);
     } else if (role == GRAPH) {
         const cuGraphLaunch_params *graph = call->functionParams;

@@ -11,6 +11,7 @@ struct kernel;
 struct work {
     uint64_t function; /* which kernel, graph or kind of copy */
     uint64_t size;     /* a kernel's threads or a copy's length; 1 if that is not known */
+    uint64_t blocks;   /* a kernel's; 0 for other work */
     uint16_t flags;    /* LAUNCH_KERNEL or LAUNCH_GRAPH, and LAUNCH_PEER */
     bool cooperative;
     bool listed;           /* among its region's kernels */

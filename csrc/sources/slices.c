@@ -12,6 +12,8 @@ enum { LAUNCH_COST = 5000, SWITCH_COST = 200000 };
 /* A process that is killed loses the span under way. An event this often costs 0.01%. */
 #define LONGEST_SPAN (20 * MILLISECOND)
 enum { LONGEST_ODDS = 1 << 16 };
+/* A GPU starts about one block a cycle, so these keep it busy for longer than a slice lasts. */
+enum { MOST_BLOCKS = 2 * SLICE_LENGTH };
 
 void slices_begin(struct slices *s) {
     const int64_t now = now_ns();
@@ -28,6 +30,7 @@ static void draw(struct slices *s, int64_t now) {
     uint32_t one_in = 1;
     while (one_in < LONGEST_ODDS && s->cost_of_all > one_in * budget(s, now))
         one_in *= 2;
+    s->blocks = 0;
     s->drawn_one_in = one_in;
     s->drawn_start = now + SLICE_LENGTH * (mix(s->random++, 0) % one_in);
     s->period_end = now + SLICE_LENGTH * one_in;
@@ -36,8 +39,19 @@ static void draw(struct slices *s, int64_t now) {
 /* Random slices alone may cost the allowance times the logarithm of the launches. */
 void slices_first_call(struct slices *s) {
     const int64_t now = now_ns();
-    if (s->spent < 4 * budget(s, now))
+    if (s->spent < 4 * budget(s, now)) {
         s->certain_until = now + SLICE_LENGTH;
+        s->blocks = 0;
+    }
+}
+
+void slices_end_if_full(struct slices *s) {
+    if (s->blocks < MOST_BLOCKS)
+        return;
+    const int64_t now = now_ns();
+    s->blocks = s->certain_until = 0;
+    if (s->drawn_start <= now)
+        s->drawn_start = now - SLICE_LENGTH;
 }
 
 static uint32_t odds_now(const struct slices *s, int64_t now, bool always) {
@@ -66,11 +80,12 @@ int64_t slices_advance(struct slices *s, struct track *track, bool in_region, bo
                                   : s->period_end;
 }
 
-void slices_work(struct slices *s, const struct track *track) {
+void slices_work(struct slices *s, const struct track *track, uint64_t blocks) {
     const bool on = s->one_in;
     const double cost = on * (LAUNCH_COST + SWITCH_COST * !s->tracing);
     s->spent += cost;
     s->cost_of_all += cost * s->one_in;
+    s->blocks += on * blocks;
     s->has_work = true;
     if (on != s->tracing)
         trace_want(track->gpu, FOR_SLICE, s->tracing = on);

@@ -44,7 +44,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
     if (subscriber)
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     subscriber = callback;
-    fake_hooks = (struct fake_hooks){deliver, on_work, trace_kernel};
+    fake_hooks = (struct fake_hooks){deliver, on_work, tracing_cost, trace_kernel};
     *handle = (CUpti_SubscriberHandle)&subscriber;
     return 0;
 }

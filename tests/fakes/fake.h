@@ -89,6 +89,7 @@ extern struct fake_hooks {
     void (*callback)(int domain, int id, const char *name, int site, CUcontext context,
                      const void *params, CUresult *result, const struct launched *kernel);
     double (*slowdown)(CUcontext context, const struct launched *kernel, bool from_graph);
+    double (*tracing_cost)(const struct launched *kernel); /* the GPU's seconds */
     void (*queued)(const struct launched *kernel, double start, double end);
 } fake_hooks;
 

@@ -31,6 +31,7 @@ struct image {
     memset((char *)p + p->structSize, 0xee, 64)
 
 extern _Atomic bool tracing;
+double tracing_cost(const struct launched *kernel);
 void trace_kernel(const struct launched *kernel, double start, double end);
 
 void sample_pcs(CUcontext context, const struct launched *kernel);

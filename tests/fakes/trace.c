@@ -48,6 +48,11 @@ void trace_kernel(const struct launched *kernel, double start, double end) {
     pass_time(setting("FAKE_LAUNCH_US", 0) * 1e-6);
 }
 
+/* On an H200 a traced triad of 2^19 blocks takes 8 us longer. */
+double tracing_cost(const struct launched *kernel) {
+    return tracing * kernel->shape.grid * 15e-12;
+}
+
 CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc request,
                                            CUpti_BuffersCallbackCompleteFunc done) {
     MAY_FAIL;

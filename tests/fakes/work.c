@@ -36,6 +36,7 @@ static void execute(struct launched work, bool from_graph) {
         notify_resource(CUPTI_CBID_RESOURCE_MODULE_PROFILED, CURRENT, &work);
     const double slowdown =
         fake_hooks.slowdown ? fake_hooks.slowdown(CURRENT, &work, from_graph) : 1;
+    work.load.seconds += fake_hooks.tracing_cost ? fake_hooks.tracing_cost(&work) : 0;
     pthread_mutex_lock(&lock);
     const size_t stream = work.stream - FIRST_STREAM;
     double *const queue = stream < STREAMS ? &CURRENT->streams[stream] : &CURRENT->busy_until;

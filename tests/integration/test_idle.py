@@ -58,6 +58,23 @@ def test_slices_estimate_the_busy_time_of_calls_that_differ(fake, options):
     assert run["host-bound"].idle[0].cause == "launch"
 
 
+@pytest.mark.timed
+@pytest.mark.parametrize("options", ["-g TIME", "-g FLOPS_DP --replay"])
+def test_a_queue_of_large_kernels_is_not_all_slowed_by_tracing(fake, options):
+    """Traced whole, these would take 1.1% longer."""
+    code = """
+        gpu.use()
+        gpu.launch()
+        gpu.sync()
+        with region("triads"):
+            for call in range(100):
+                gpu.launch(7e-4 * (1 + call % 3), grid=(1 + call % 3) << 19)
+    """
+    triads, truth = fake.python(options, code)["triads"], 199 * 7e-4
+    assert triads["gpu_time"].value == approx(truth, rel=0.004)
+    assert covers(triads["gpu_busy_time"], truth, slack=0.004, width=0.03)
+
+
 def test_with_kernels_it_is_exact(fake):
     run = fake.python("-g TIME --kernels", LOOPS.replace("range(100):", "range(10):", 1))
     for name, truth in eval(run.stdout).items():
