@@ -1,8 +1,9 @@
-// shapes MODE: `streams` overlaps copies and kernels on four streams, `occupancy` runs three
-// kernels that leave the GPU mostly empty, and `lines` one with a slow line. Prints the loop's
-// seconds.
+// shapes MODE [DEGREE]: `streams` overlaps copies and kernels of that length on four streams,
+// `occupancy` runs three kernels that leave the GPU mostly empty, and `lines` one with a slow line.
+// Prints the loop's seconds.
 #include <chrono>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 #include <perfctr.h>
 
@@ -49,14 +50,14 @@ __global__ void much_shared(double *x) {
     *own = tile[90 * (blockDim.x - 1 - threadIdx.x)];
 }
 
-// A kernel is shorter than a copy, so the kernels never overlap each other, and their times add up.
-static void sweep(double *host, double *device, cudaStream_t *streams) {
+static void sweep(double *host, double *device, cudaStream_t *streams, int degree) {
     for (int part = 0; part < PARTS; part++) {
         double *const here = host + part * PART, *const there = device + part * PART;
         const cudaStream_t stream = streams[part % STREAMS];
         const size_t bytes = PART * sizeof *host;
         marked("in", [&] { cudaMemcpyAsync(there, here, bytes, cudaMemcpyDefault, stream); });
-        marked("compute", [&] { polynomial<<<PART / THREADS, THREADS, 0, stream>>>(there, 1000); });
+        marked("compute",
+               [&] { polynomial<<<PART / THREADS, THREADS, 0, stream>>>(there, degree); });
         marked("out", [&] { cudaMemcpyAsync(here, there, bytes, cudaMemcpyDefault, stream); });
     }
     cudaDeviceSynchronize();
@@ -76,7 +77,7 @@ int main(int, char **arguments) {
     for (int step = 0; step < 1000; step++) {
         marked("step", [&] {
             if (!strcmp(arguments[1], "streams"))
-                return sweep(host, x, streams);
+                return sweep(host, x, streams, atoi(arguments[2]));
             if (!strcmp(arguments[1], "lines"))
                 return (void)(polynomial<<<N / THREADS, THREADS>>>(x, 5000));
             many_registers<<<1024, THREADS>>>(x, 4);

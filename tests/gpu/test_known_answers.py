@@ -22,7 +22,6 @@ def test_the_triad_example_s_flops_are_exact_in_a_replay_and_close_from_one_run(
 
 @MODES
 def test_flop_rates_and_sums(card, kernels, unmeasured, within, mode):
-    """A much shorter run is traced whole, which slows a triad by 1.1% on an H200."""
     calls = 50 if mode else 2000
     run = card.measure(f"-g FLOPS_DP {mode}", kernels, "triad,fma,none", "inside", calls)
     for kernel in ("triad", "fma"):

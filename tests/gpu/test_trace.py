@@ -48,11 +48,27 @@ def test_the_longest_kernels_and_the_busy_time_are_torch_profiler_s(
     right("busy, from slices", sliced, busy, tolerance=0.25, width=0.75, slack=0.05)
 
 
-def test_overlapping_streams(card, shapes, within):
-    result = card.measure("-g ROOFLINE --kernels", shapes, "streams").result
-    sliced = card.measure("-g ROOFLINE", shapes, "streams").result
+def traced_time(result, region):
+    """The sum of its operations' times, less the share of that in which they overlap."""
+    runs = sorted(
+        (start, end)
+        for stream in result.streams
+        for kernel, start, end in zip(stream.kernels, stream.starts, stream.ends, strict=True)
+        if stream.names[kernel].startswith(f"{region}/")
+    )
+    covered = reached = 0
+    for start, end in runs:
+        covered, reached = covered + max(end - max(start, reached), 0), max(end, reached)
+    once = covered / sum(end - start for start, end in runs)
+    return once * sum(kernel["gpu_time"].value for kernel in result.kernels(region))
+
+
+@pytest.mark.parametrize("degree", [1000, 2500], ids=["short kernels", "kernels that overlap"])
+def test_overlapping_streams(card, shapes, within, degree):
+    result = card.measure("-g ROOFLINE --kernels", shapes, "streams", degree).result
+    sliced = card.measure("-g ROOFLINE", shapes, "streams", degree).result
     for name in ("in", "compute", "out"):
-        own = sum(kernel["gpu_time"].value for kernel in result.kernels(name))
+        own = traced_time(result, name)
         within(f"{name}, traced", result[name]["gpu_busy_time"], own, 0.05)
         within(f"{name}, from slices", sliced[name]["gpu_busy_time"], own, 0.05)
         assert sliced[name]["gpu_time"].quality == "estimated"
