@@ -16,7 +16,7 @@ KERNELS = ("triad", "fma")
 
 @pytest.fixture(scope="module")
 def steady(kernels):
-    """Each kernel as one call of 1.4 s."""
+    """Each kernel as one call of 1 to 1.5 s."""
     results = []
 
     def run(card):
@@ -69,11 +69,14 @@ def test_a_fixed_loop_s_intervals_hold_the_steady_power(card, kernels, steady, w
         assert power.error < 1.2 * truth  # the sensor cannot tell the calls apart
 
 
-def test_utilisation_and_the_card_s_state(card, steady, within):
+def test_utilisation_and_the_card_s_state(card, kernels, steady, right):
+    """A reading covers 100 ms, so the two at a region's ends are a fifth of one second's."""
     result = steady(card)
+    longer = card.measure("-g UTIL", kernels, "triad,fma", "around", 4200)
     triad, fma = result["triad"], result["fma"]
-    for value in (triad["dram_utilization"], fma["fp64_utilization"]):
-        within(f"{value.label} ±{value.error:.1f}", value, 91.5, 0.05)
+    for kernel, key in (("triad", "dram_utilization"), ("fma", "fp64_utilization")):
+        right(f"{key}, 1 s", result[kernel][key], 91.5, 0.08, 0.08, slack=0.015)
+        right(f"{key}, 3 s", longer[kernel][key], 91.5, 0.05, 0.05, slack=0.015)
     for unused in (fma["dram_utilization"], fma["tensor_utilization"]):
         assert unused.value <= unused.error < 15
     assert triad["idle_power"].value < fma["mean_power"].value < triad["peak_power"].value
