@@ -143,3 +143,18 @@ def test_a_run_too_short_to_align_the_clocks_has_intervals_that_allow_for_it(fro
     result, threads = from_card("h200-short-loop"), 40 * 2**24
     for name, flops, width in (("<1000>", 2000, 0.005), ("<100>", 200, 0.04)):
         assert covers(result[f"solver::horner{name}"]["dp_flops"], threads * flops, width=width)
+
+
+def test_work_that_lies_unevenly_in_its_calls_is_not_taken_for_a_clock_that_is_off(from_card):
+    """`models.py train` on a slow host, with the cubins left out. The truths are from --replay."""
+    result = from_card("h200-host-bound-training")
+    truths = {"forward": 1.509315e12, "backward": 3.114288e12, "optimizer": 1.617046e12}
+    for name, truth in truths.items():
+        assert result[name]["dram_bytes"].value == approx(truth, rel=0.01)
+        assert covers(result[name]["dram_bytes"], truth, width=0.02)
+
+
+def test_a_region_gets_no_more_of_a_shared_sample_than_it_holds(from_card):
+    """`kernels triad,fma around 12`. The triad's last sample has 5 us of the other's region."""
+    flops = from_card("h200-twelve-calls")["triad"]["dp_flops"]
+    assert flops.value == approx(12 * 2 * 2**27, rel=1e-4)

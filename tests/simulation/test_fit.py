@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import TESTS
 
-from perfctr.analysis.counters.alignment import USUAL_OFFSET, find_offset, nearest_possible
+from perfctr.analysis.counters.alignment import USUAL_OFFSET, align, find_offset, nearest_possible
 from perfctr.analysis.counters.cells import Pieces
 from perfctr.analysis.counters.fit import Fit, Samples
 from perfctr.analysis.counters.strata import estimate_rest, nearest_counts
@@ -240,3 +240,14 @@ def test_the_offset_between_the_clocks_is_found(late):
     samples = sampled(starts, ends, random.random(len(labels)) * labels)
     found = nearest_possible(samples, early, [labels > 0], USUAL_OFFSET)
     assert found == pytest.approx(late, abs=3e-6, rel=0.15)
+
+
+def test_an_offset_that_puts_counts_outside_all_work_is_refused():
+    """Each call works only at its end, so that a later placing would make the work look even."""
+    random, labels = np.random.default_rng(0), np.tile([0, 1, 2], 300)
+    seconds = random.uniform(4e-3, 6e-3, len(labels))
+    starts, ends = np.cumsum(seconds) - seconds, np.cumsum(seconds)
+    samples = sampled(starts + 1e-3, ends, (seconds - 1e-3) * labels)
+    pieces = Pieces(starts + 1, ends + 1, labels)
+    for last_chunk_s in (USUAL_OFFSET, 1e-3):
+        assert abs(align(samples, pieces, [labels > 0], last_chunk_s)) < PERIOD / 2

@@ -53,9 +53,9 @@ def nearest_possible(samples: Samples, pieces: Pieces, able: list[Array], start:
     return float(offsets[np.argmax(strays <= strays.min() + (here - strays.min()) / 100)])
 
 
-def _samples_with_a_change(samples: Samples, pieces: Pieces) -> Array:
+def _samples_with_a_change(samples: Samples, pieces: Pieces, offset: Array | float = 0) -> Array:
     """Only a sample in which the work changes shows the offset."""
-    changes = np.sort(pieces.starts[pieces.labels != np.roll(pieces.labels, 1)])
+    changes = np.sort((pieces.starts + offset)[pieces.labels != np.roll(pieces.labels, 1)])
     changing = np.searchsorted(changes, samples.starts) < np.searchsorted(changes, samples.ends)
     return np.flatnonzero(changing & ~samples.lost)
 
@@ -76,7 +76,7 @@ def find_offset(
     """What to add to the `moving` pieces' times: the nearest offset to `start` at which work that
     is spread evenly over each piece explains the samples best. A `hint` that does better replaces
     `start`."""
-    if len(shared := _samples_with_a_change(samples, pieces)) < FEWEST_SAMPLES:
+    if len(shared := _samples_with_a_change(samples, pieces, start * moving)) < FEWEST_SAMPLES:
         return start
     middle = shared[max(len(shared) - MOST_SAMPLES, 0) // 2 :][:MOST_SAMPLES]
     some = Samples(samples.starts[middle], samples.ends[middle], samples.values[middle])
@@ -88,7 +88,7 @@ def find_offset(
 
     @cache
     def misfit(steps: int) -> float:
-        fit = Fit(some, their_work.moved((start + steps * STEP) * moves), with_profiles=False)
+        fit = Fit(some, their_work.moved((start + steps * STEP) * moves), for_misfit=True)
         return float(sum(np.log(fit.misfit(some.values[:, at]) + LEAST_MISFIT) for at in counters))
 
     hinted = 0 if hint is None else round((hint - start) / STEP)
@@ -107,3 +107,15 @@ def find_offset(
     curvature = before - 2 * here + after
     fraction = np.clip((before - after) / 2 / curvature, -0.5, 0.5) if curvature > 0 else 0
     return float(start + STEP * (best + fraction))
+
+
+def align(samples: Samples, pieces: Pieces, able: list[Array], start: float) -> float:
+    """This chunk's offset, from `start`, which was the last one's.
+
+    Counts where nothing could count prove an offset wrong, while a misfit only suggests it. So the
+    misfit chooses among the offsets that are possible.
+    """
+    start = nearest_possible(samples, pieces, able, start)
+    found = find_offset(samples, pieces, start, USUAL_OFFSET)
+    nearby = abs(found - start) <= 2 * DEFAULT_OFFSET_ERROR
+    return found if nearby or nearest_possible(samples, pieces, able, found) == found else start

@@ -8,12 +8,7 @@ from functools import reduce
 import numpy as np
 
 from perfctr.analysis.counters import sums
-from perfctr.analysis.counters.alignment import (
-    FARTHEST,
-    find_offset,
-    nearest_possible,
-    offset_error,
-)
+from perfctr.analysis.counters.alignment import FARTHEST, align, find_offset, offset_error
 from perfctr.analysis.counters.cells import Cells, Pieces
 from perfctr.analysis.counters.fit import Fit, Samples, Shares
 from perfctr.analysis.counters.sums import USUAL_OFFSET
@@ -194,8 +189,7 @@ class ChunkFit:
         if len(fitted := work[chosen]):
             varying = Samples(samples.starts, samples.ends, samples.values[:, self._fitted])
             pieces, ceilings = self._pieces(fitted, 0), self._ceilings(fitted, self._fitted)
-            possible = nearest_possible(varying, pieces, [c > 0 for c in ceilings.values()], offset)
-            offset = find_offset(varying, pieces, offset, possible)
+            offset = align(varying, pieces, [c > 0 for c in ceilings.values()], offset)
         row, examples = groups(work, "process", "set", "kind")
         rows = table(sums.row_type(len(self._sampled.counters)), work[examples], busy=0)
         self._add_levels(rows, row, offset)

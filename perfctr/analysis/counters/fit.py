@@ -106,15 +106,17 @@ class _Posterior:
 
 
 class Fit:
-    def __init__(self, samples: Samples, pieces: Pieces, with_profiles: bool = True) -> None:
+    def __init__(self, samples: Samples, pieces: Pieces, for_misfit: bool = False) -> None:
+        """`for_misfit` leaves the profiles out, which would hide a misplaced piece. It also fits
+        every sample, so that the misfits of two placings are of the same samples."""
         self.samples, self.lost = samples, samples.lost
         cells = self.cells = Cells(pieces, samples.starts, samples.ends)
-        design = self.design = Design(cells, samples.period, with_profiles)
+        design = self.design = Design(cells, samples.period, with_profiles=not for_misfit)
         self._by_sample = _summing(cells.sample, len(samples.starts))
         self._busy = self._by_sample @ cells.seconds
         # The inside of a long piece says nothing of its edges, where samples are shared.
         reach = np.minimum(cells.low, cells.length - cells.high) < 4 * samples.period
-        self._used = np.flatnonzero((self._by_sample @ reach > 0) & ~self.lost)
+        self._used = np.flatnonzero(((self._by_sample @ reach > 0) | for_misfit) & ~self.lost)
         self._matrix = sparse.csr_array(self._by_sample @ design.matrix)[self._used]
         self._exposure = self._matrix[:, : 2 * design.labels : 2]
 
@@ -238,6 +240,7 @@ class Fit:
         own, sample = parts.data, parts.col
         scatter = np.bincount(parts.row, noise[sample] ** 2 * own * (1 - own).clip(0), count)
         felt = shared[cells.sample] & able & ~lost
+        counts = self._lifted(counts, row, felt)
         moved = sparse.csr_array(sparse.diags_array(felt * 1.0) @ self.design.matrix)
         slopes = _summing(row, count) @ moved - parts @ (self._by_sample @ moved)
         replicates = slopes @ draws
@@ -259,6 +262,16 @@ class Fit:
         return Shares(
             _without_negatives(np.bincount(row, counts, count)), counts, replicates, doubt
         )
+
+    def _lifted(self, counts: Array, row: Array, shared: Array) -> Array:
+        """A row's cells in `shared` samples may be negative, but not their sum. What that lacks
+        is taken back from the row's neighbours in those samples."""
+        below, above = np.maximum(-counts, 0) * shared, np.maximum(counts, 0)
+        lack = np.maximum(-np.bincount(row, counts * shared), 0)
+        lift = below * (lack / np.maximum(np.bincount(row, below), TINY))[row]
+        taken = (self._by_sample @ lift) / np.maximum(self._by_sample @ above, TINY)
+        lifted: Array = counts + lift - above * taken[self.cells.sample]
+        return lifted
 
     @cached_property
     def _misfit_draws(self) -> Array:
