@@ -124,12 +124,14 @@ def test_distributed_data_parallel_sends_its_gradients(from_card):
     assert all(rank["nccl_bus_bandwidth"].value > 0 for rank in ranks)
 
 
-def test_the_halo_example_s_time_on_an_h200_from_an_h100(from_card):
-    """`mpirun -n 1 halo 1500 16384`, which took 2.7819 s on the H200."""
-    result = from_card("h100-halo")
-    job = predict_job(result, unlimited("none"), perfctr.predict(result, "H200")).values["job_time"]
-    assert job.value == approx(2.7819, rel=0.1)
-    assert covers(job, 2.7819)
+@pytest.mark.parametrize(("here", "there"), [("H100", "H200"), ("H200", "H100")])
+def test_the_halo_example_s_time_on_the_other_card(from_card, here, there):
+    """`mpirun -n 1 halo 1500 16384`."""
+    result, network = from_card(f"{here.lower()}-halo"), unlimited("none")
+    truth = predict_job(from_card(f"{there.lower()}-halo"), network).values["measured_time"].value
+    job = predict_job(result, network, perfctr.predict(result, there)).values["job_time"]
+    assert job.value == approx(truth, rel=0.1)
+    assert covers(job, truth, width=0.3)
 
 
 def test_a_wall_time_that_counting_left_uncertain_says_why(from_card):
@@ -158,3 +160,20 @@ def test_a_region_gets_no_more_of_a_shared_sample_than_it_holds(from_card):
     """`kernels triad,fma around 12`. The triad's last sample has 5 us of the other's region."""
     flops = from_card("h200-twelve-calls")["triad"]["dp_flops"]
     assert flops.value == approx(12 * 2 * 2**27, rel=1e-4)
+
+
+def test_a_solver_s_short_regions_on_a_card_whose_clock_drifts(from_card):
+    """`solver 2 20`, in which the events gain 2.5 us on the samples."""
+    result = from_card("h200-drifting-solver")
+    truths = {"spmv": 2.097152e11, "dot": 1.949536e11, "axpy": 1.677722e11, "xpay": 8.388608e10}
+    for name, truth in truths.items():
+        assert result[name]["dp_flops"].value == approx(truth, rel=0.02)
+        assert covers(result[name]["dp_flops"], truth, width=0.06)
+
+
+def test_steps_of_a_millisecond_of_which_some_wait_for_the_host(from_card):
+    """Four layers in NVTX ranges. This is the worst run of three."""
+    result, product = from_card("h200-short-steps"), 400 * 2 * 4096 * 2048**2
+    for name, products in (("forward", 4), ("backward", 7)):
+        assert result[name]["tensor_flops"].value == approx(products * product, rel=0.025)
+        assert covers(result[name]["tensor_flops"], products * product, width=0.03)

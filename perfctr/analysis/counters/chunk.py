@@ -8,42 +8,22 @@ from functools import reduce
 import numpy as np
 
 from perfctr.analysis.counters import sums
-from perfctr.analysis.counters.alignment import FARTHEST, align, find_offset, offset_error
+from perfctr.analysis.counters.alignment import align, find_offset, offset_error
 from perfctr.analysis.counters.cells import Cells, Pieces
 from perfctr.analysis.counters.fit import Fit, Samples, Shares
 from perfctr.analysis.counters.sums import USUAL_OFFSET
+from perfctr.analysis.counters.work import UNKNOWN, of_spans, of_trace
 from perfctr.analysis.kernels.factors import Kernel, Pipe
 from perfctr.analysis.kernels.known import Kernels
 from perfctr.analysis.tables import appended, groups, scramble, split_by, table
-from perfctr.analysis.time.spans import launches_in
 from perfctr.analysis.users import User
 from perfctr.groups.counters import adds_up, counts_link_traffic, follows_the_clock
 from perfctr.groups.sampler import ChipTable
 from perfctr.model.intervals import Array, union
-from perfctr.recording import records as r
-from perfctr.recording.records import has
 
 TIME_SLICE = 5e-3  # contexts that share a GPU take turns at least this often
 SAME_CLOCK = 10e-6  # the trace and the samples usually agree more closely than this
 MOST_THREADS = 8
-TRACE_SLACK = 50_000  # ns, by which a kernel may seem to outlast the event after it
-UNKNOWN = 3  # a kind of row that is not kept: work that is in no span, or in a lost one
-WORK = np.dtype(
-    [
-        ("start", "<f8"),
-        ("end", "<f8"),
-        ("process", "<i4"),
-        ("set", "<i4"),
-        ("label", "<u8"),
-        ("kind", "u1"),
-        ("busy", "?"),
-        ("traced", "?"),
-        ("starved", "?"),  # the GPU had run out of work at its start or its end
-        ("symbol", "<u4"),  # of a traced kernel, which has a burst too
-        ("burst", "<u2"),
-        ("odds", "<f8"),
-    ]
-)
 
 
 @dataclass
@@ -59,39 +39,6 @@ class Sampled:
             for name, counter in self.table.pipes.items()
             if self.with_opcodes and counter in self.counters
         }
-
-
-def _spans(user: User, process: int, until: float) -> Array:
-    """A process that has ended abruptly may have done anything after its last span."""
-    spans, under_way = user.work.samples.spans, user.span_until(until)
-    under_way["launches"] = np.isin(under_way["label"], user.work.samples.members["label"]) | (
-        not len(user.work.samples.members)
-    )
-    spans = appended(spans[spans["end"] - spans["duration"] < (until + FARTHEST) * 1e9], under_way)
-    starts, ends = (spans["end"] - spans["duration"]) / 1e9, spans["end"] / 1e9
-    work = table(WORK, spans, start=starts, end=ends, process=process)
-    unknown = has(spans, r.SPAN_LOST | r.SPAN_CAPTURE)
-    kinds = unknown, has(spans, r.SPAN_PATCHED), has(spans, r.SPAN_SOLE)
-    work["busy"], work["traced"] = (launches_in(spans) > 0) | unknown, has(spans, r.SPAN_TRACED)
-    work["starved"] = has(spans, r.SPAN_STARVED) | np.roll(has(spans, r.SPAN_STARVED), 1)
-    work["kind"] = np.select(kinds, (UNKNOWN, sums.PATCHED, sums.SOLE), sums.MIXED)
-    work["kind"] *= work["busy"]
-    rest = table(WORK, int(user.work.attached and not user.running), process=process, kind=UNKNOWN)
-    rest["start"], rest["end"], rest["busy"] = user.work.reached / 1e9, until, True
-    return appended(work[~has(spans, r.SPAN_PAUSE)], rest)
-
-
-def _traced(user: User, process: int) -> Array:
-    """An untraced launch of a graph can overwrite a few times of the traced launch before it."""
-    traced, spans = np.sort(user.work.samples.traced, order="start"), user.work.samples.spans
-    last = np.searchsorted(np.maximum.accumulate(spans["segment"]), traced["segment"], "right") - 1
-    limit = (spans["end"][last] if len(spans) else 0) + TRACE_SLACK
-    following = np.minimum(np.append(traced["start"][1:], traced["start"][-1:]), limit)
-    ends = np.where(traced["end"] > limit, following, traced["end"])
-    work = table(WORK, traced, start=traced["start"] / 1e9, end=ends / 1e9, process=process)
-    work["busy"] = True
-    kept: Array = work[(work["end"] > work["start"]) & (work["symbol"] > 0)]
-    return kept
 
 
 class ChunkFit:
@@ -115,7 +62,7 @@ class ChunkFit:
             if not follows_the_clock(name) and name != sampled.table.context_switches
         ]
         work = reduce(
-            appended, (_spans(user, at, samples.ends[-1]) for at, user in enumerate(users))
+            appended, (of_spans(user, at, samples.ends[-1]) for at, user in enumerate(users))
         )
         inside = (work["end"] > samples.starts[0]) & (work["start"] < samples.ends[-1])
         self._work = work[inside & (work["end"] > work["start"])]
@@ -246,7 +193,7 @@ class ChunkFit:
 
     def _add_kernels(self, offset: float) -> None:
         """A second fit, of the samples in bursts, with kernels in place of their spans."""
-        traced = reduce(appended, map(_traced, self._users, range(len(self._users))))
+        traced = reduce(appended, map(of_trace, self._users, range(len(self._users))))
         samples, spans = self._samples, self._work[self._work["busy"] & ~self._work["traced"]]
         slack = abs(offset - USUAL_OFFSET)
         traced = traced[traced["start"] < samples.ends[-1] + slack]

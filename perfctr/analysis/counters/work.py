@@ -1,0 +1,66 @@
+"""A process's spans and traced kernels, as the rows of work among which samples are shared."""
+
+import numpy as np
+
+from perfctr.analysis.counters import drift, sums
+from perfctr.analysis.counters.alignment import FARTHEST
+from perfctr.analysis.tables import appended, table
+from perfctr.analysis.time.spans import launches_in
+from perfctr.analysis.users import User
+from perfctr.model.intervals import Array
+from perfctr.recording import records as r
+from perfctr.recording.records import has
+
+TRACE_SLACK = 50_000  # ns, by which a kernel may seem to outlast the event after it
+UNKNOWN = 3  # a kind of row that is not kept: work that is in no span, or in a lost one
+WORK = np.dtype(
+    [
+        ("start", "<f8"),
+        ("end", "<f8"),
+        ("process", "<i4"),
+        ("set", "<i4"),
+        ("label", "<u8"),
+        ("kind", "u1"),
+        ("busy", "?"),
+        ("traced", "?"),
+        ("starved", "?"),  # the GPU had run out of work at its start or its end
+        ("symbol", "<u4"),  # of a traced kernel, which has a burst too
+        ("burst", "<u2"),
+        ("odds", "<f8"),
+    ]
+)
+
+
+def of_spans(user: User, process: int, until: float) -> Array:
+    """A process that has ended abruptly may have done anything after its last span."""
+    spans, under_way = user.work.samples.spans, user.span_until(until)
+    under_way["launches"] = np.isin(under_way["label"], user.work.samples.members["label"]) | (
+        not len(user.work.samples.members)
+    )
+    spans = appended(spans[spans["end"] - spans["duration"] < (until + FARTHEST) * 1e9], under_way)
+    starts, ends = (spans["end"] - spans["duration"]) / 1e9, spans["end"] / 1e9
+    edges = np.append(starts, ends)
+    starts, ends = np.split(edges + drift.corrections(spans, user.work.samples.traced, edges), 2)
+    work = table(WORK, spans, start=starts, end=ends, process=process)
+    unknown = has(spans, r.SPAN_LOST | r.SPAN_CAPTURE)
+    kinds = unknown, has(spans, r.SPAN_PATCHED), has(spans, r.SPAN_SOLE)
+    work["busy"], work["traced"] = (launches_in(spans) > 0) | unknown, has(spans, r.SPAN_TRACED)
+    work["starved"] = has(spans, r.SPAN_STARVED) | np.roll(has(spans, r.SPAN_STARVED), 1)
+    work["kind"] = np.select(kinds, (UNKNOWN, sums.PATCHED, sums.SOLE), sums.MIXED)
+    work["kind"] *= work["busy"]
+    rest = table(WORK, int(user.work.attached and not user.running), process=process, kind=UNKNOWN)
+    rest["start"], rest["end"], rest["busy"] = user.work.reached / 1e9, until, True
+    return appended(work[~has(spans, r.SPAN_PAUSE)], rest)
+
+
+def of_trace(user: User, process: int) -> Array:
+    """An untraced launch of a graph can overwrite a few times of the traced launch before it."""
+    traced, spans = np.sort(user.work.samples.traced, order="start"), user.work.samples.spans
+    last = np.searchsorted(np.maximum.accumulate(spans["segment"]), traced["segment"], "right") - 1
+    limit = (spans["end"][last] if len(spans) else 0) + TRACE_SLACK
+    following = np.minimum(np.append(traced["start"][1:], traced["start"][-1:]), limit)
+    ends = np.where(traced["end"] > limit, following, traced["end"])
+    work = table(WORK, traced, start=traced["start"] / 1e9, end=ends / 1e9, process=process)
+    work["busy"] = True
+    kept: Array = work[(work["end"] > work["start"]) & (work["symbol"] > 0)]
+    return kept
