@@ -249,5 +249,5 @@ def test_an_offset_that_puts_counts_outside_all_work_is_refused():
     starts, ends = np.cumsum(seconds) - seconds, np.cumsum(seconds)
     samples = sampled(starts + 1e-3, ends, (seconds - 1e-3) * labels)
     pieces = Pieces(starts + 1, ends + 1, labels)
-    for last_chunk_s in (USUAL_OFFSET, 1e-3):
-        assert abs(align(samples, pieces, [labels > 0], last_chunk_s)) < PERIOD / 2
+    for start in (USUAL_OFFSET, 1e-3):
+        assert abs(align(samples, pieces, [labels > 0], start)) < PERIOD / 2

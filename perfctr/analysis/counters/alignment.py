@@ -117,5 +117,5 @@ def align(samples: Samples, pieces: Pieces, able: list[Array], start: float) -> 
     """
     start = nearest_possible(samples, pieces, able, start)
     found = find_offset(samples, pieces, start, USUAL_OFFSET)
-    nearby = abs(found - start) <= 2 * DEFAULT_OFFSET_ERROR
+    nearby = abs(found - start) <= 2 * DEFAULT_OFFSET_ERROR  # which spares the slow check
     return found if nearby or nearest_possible(samples, pieces, able, found) == found else start

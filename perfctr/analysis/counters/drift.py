@@ -10,9 +10,9 @@ from perfctr.analysis.counters.sums import USUAL_OFFSET
 from perfctr.model.intervals import Array
 
 # All in nanoseconds.
-STRETCH = 200_000_000  # in which the drift is well under a microsecond
-LOOSEST = 5_000  # the gap between an event and the next kernel, if that was already queued
-FARTHEST = 50_000  # beyond this, the trace's clock may be the one that is off
+STRETCH = 200_000_000  # in which the drift is about half a microsecond
+WIDEST_GAP = 5_000  # between an event and the next kernel, if that was already queued
+MOST_DRIFT = 50_000  # beyond this, the trace's clock may be the one that is off
 
 
 def _reduced(function: np.ufunc, values: Array, keys: Array) -> Array:
@@ -35,15 +35,15 @@ def corrections(spans: Array, traced: Array, times: Array) -> Array:
     stretches of time in which the two bounds meet are used.
     """
     if not len(both := np.intersect1d(spans["segment"], traced["segment"])):
-        return np.zeros(len(times))
+        return np.zeros(times.shape)
     starts = spans["end"] - spans["duration"]
     opened, closed = _by_segment(starts, spans["end"], spans["segment"], both)
     began, ended = _by_segment(traced["start"], traced["end"], traced["segment"], both)
     stretches = closed // STRETCH
     least = _reduced(np.maximum, opened - began, stretches)
     most = _reduced(np.minimum, closed - ended, stretches)
-    if not (known := (np.abs(most - least) < LOOSEST) & (np.abs(most) < FARTHEST)).any():
-        return np.zeros(len(times))
+    if not (known := (np.abs(most - least) < WIDEST_GAP) & (np.abs(most) < MOST_DRIFT)).any():
+        return np.zeros(times.shape)
     middles = (
         _reduced(np.minimum, closed, stretches) + _reduced(np.maximum, closed, stretches)
     ) / 2e9

@@ -6,12 +6,12 @@ from perfctr.analysis.counters import drift, sums
 from perfctr.analysis.counters.alignment import FARTHEST
 from perfctr.analysis.tables import appended, table
 from perfctr.analysis.time.spans import launches_in
+from perfctr.analysis.trace.pending import TRACE_SLACK
 from perfctr.analysis.users import User
 from perfctr.model.intervals import Array
 from perfctr.recording import records as r
 from perfctr.recording.records import has
 
-TRACE_SLACK = 50_000  # ns, by which a kernel may seem to outlast the event after it
 UNKNOWN = 3  # a kind of row that is not kept: work that is in no span, or in a lost one
 WORK = np.dtype(
     [
@@ -38,9 +38,8 @@ def of_spans(user: User, process: int, until: float) -> Array:
         not len(user.work.samples.members)
     )
     spans = appended(spans[spans["end"] - spans["duration"] < (until + FARTHEST) * 1e9], under_way)
-    starts, ends = (spans["end"] - spans["duration"]) / 1e9, spans["end"] / 1e9
-    edges = np.append(starts, ends)
-    starts, ends = np.split(edges + drift.corrections(spans, user.work.samples.traced, edges), 2)
+    edges = np.array([spans["end"] - spans["duration"], spans["end"]]) / 1e9
+    starts, ends = edges + drift.corrections(spans, user.work.samples.traced, edges)
     work = table(WORK, spans, start=starts, end=ends, process=process)
     unknown = has(spans, r.SPAN_LOST | r.SPAN_CAPTURE)
     kinds = unknown, has(spans, r.SPAN_PATCHED), has(spans, r.SPAN_SOLE)

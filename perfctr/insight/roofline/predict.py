@@ -123,8 +123,10 @@ def _predict(region: Region, source: Profile, target: Profile) -> Prediction:
             guessed |= {} if stated else {resource: key}
     bound = max(there, key=lambda resource: there[resource])
     rest, in_proportion = measured.value - model, there[bound] / explained
-    seconds = there[bound] + _rest_there(region, rest, source, target)
-    seconds = seconds if rest > 0 else in_proportion
+    if rest > 0:
+        seconds = there[bound] + _rest_there(region, rest, source, target)
+    else:  # it beat the model
+        seconds = in_proportion
     doubt = max(abs(other - seconds) for other in (in_proportion, there[bound] + rest))
     rough = bound in guessed or "datasheet" in (source.source, target.source)
     share = (GUESSED_ERROR if rough else MODEL_ERROR) + (measured.error or 0) / measured.value
