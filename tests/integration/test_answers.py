@@ -166,8 +166,9 @@ def test_the_bound_can_change_with_the_gpu(h100):
     )
     found = {p.region.name: p for p in perfctr.predict(h100, slow)}
     assert (found["triad"].bound, found["gather"].bound) == ("FP64", "DRAM")
-    seconds = h100["polynomial"]["gpu_time"].value
-    assert found["polynomial"].time.value == approx(1000 * seconds, rel=0.03)
+    polynomial = h100["polynomial"]
+    on_fp64 = polynomial["dp_vector_flops"].value / source.figures["fp64_rate"]
+    assert found["polynomial"].time.value == approx(polynomial["gpu_time"].value + 999 * on_fp64)
 
 
 def test_unexplained_time_follows_the_sms_unless_it_is_idle(h100):
@@ -197,8 +198,9 @@ def test_a_rate_that_the_target_lacks_withholds_only_the_regions_that_need_it(h1
         )
     }
     assert "has no FP64" in found["polynomial"].time.reason
-    ratio = find_profile("H100").figures["dram_bandwidth"] / 0.93e12
-    assert found["triad"].time.value == approx(h100["triad"]["gpu_time"].value * ratio, rel=0.05)
+    figures, moved = find_profile("H100").figures, h100["triad"]["dram_bytes"].value
+    rest = h100["triad"]["gpu_time"].value - moved / figures["dram_bandwidth"]
+    assert found["triad"].time.value == approx(moved / 0.93e12 + rest * figures["fp32_rate"] / 1e13)
 
 
 def test_a_region_that_beats_the_profile_is_withheld(h100):
