@@ -12,7 +12,7 @@
 enum { RING = 8192 }; /* more than the driver queues before a launch blocks */
 #define READ_PERIOD (5 * MILLISECOND)
 #define SHORTEST_LAUNCH 1500
-#define STALE_TIME 20000
+#define STALE_TIME (100 * MILLISECOND) /* a process's turn on a shared card is about 2 ms */
 #define IDLE_LATENCY 20000 /* an idle GPU reaches an event sooner after it is recorded */
 #define TIMEOUT (10 * SECOND)
 
@@ -29,7 +29,7 @@ struct cut {
 struct tick {
     CUevent event;
     int64_t not_before; /* host time before which the GPU cannot have reached it */
-    int64_t recorded_at;
+    int64_t recorded_at, stale_since;
     struct span_record span;
     struct launch launch; /* if the span is one launch's */
     struct cut cut;
@@ -43,6 +43,7 @@ struct clock {
     atomic_bool failed;
     size_t recycled; /* ticks before this one have given up their events */
     bool skipped;
+    bool stale;           /* tick read - 1 never showed its own time */
     struct launch launch; /* these two are for the next tick */
     struct cut cut;
     int64_t ticked_at;
@@ -79,15 +80,15 @@ static void split_off_loading(struct tick *tick) {
     *tick->launch.duration = span->duration + 1;
 }
 
-/* An event that has only just completed can still have the time of its use before. As in every
- * wait here, the last try begins after the deadline, since the thread may be preempted. */
-static CUresult time_between(float *milliseconds, CUevent start, CUevent end) {
-    const int64_t deadline = now_ns() + STALE_TIME;
-    for (bool late = false;; late = now_ns() > deadline) {
-        const CUresult result = driver.EventElapsedTime(milliseconds, start, end);
-        if (result != CUDA_SUCCESS || !(*milliseconds < 0) || late)
-            return result;
-    }
+/* A finished event shows the time of its last use until the GPU has written the new one, which
+ * takes a turn of each process that shares the card. The first two events have had no use. As in
+ * every wait here, the last try begins after the deadline, since the thread may be preempted. */
+static bool awaits_its_time(struct tick *tick, size_t index, float milliseconds, int64_t asked) {
+    if (milliseconds > 0 || (milliseconds == 0 && index != 1))
+        return false;
+    if (!tick->stale_since)
+        tick->stale_since = now_ns();
+    return asked - tick->stale_since < STALE_TIME;
 }
 
 /* Elapsed times are 32-bit floats, so each is taken from the tick just before. They place a tick on
@@ -100,8 +101,9 @@ static bool read_tick(struct clock *clock) {
     const int64_t asked = now_ns();
     float milliseconds = 0;
     const CUresult result =
-        index ? time_between(&milliseconds, tick_at(clock, index - 1)->event, tick->event)
-              : driver.EventQuery(tick->event);
+        index
+            ? driver.EventElapsedTime(&milliseconds, tick_at(clock, index - 1)->event, tick->event)
+            : driver.EventQuery(tick->event);
     if (result == CUDA_ERROR_NOT_READY) {
         tick->not_before = asked;
         return false;
@@ -109,6 +111,10 @@ static bool read_tick(struct clock *clock) {
     if (!check(clock, result || isfinite(milliseconds) ? result : CUDA_ERROR_UNKNOWN,
                index ? "cuEventElapsedTime" : "cuEventQuery"))
         return false;
+    if (awaits_its_time(tick, index, milliseconds, asked))
+        return false;
+    tick->span.flags |= clock->stale || milliseconds < 0 ? SPAN_LOST : 0;
+    clock->stale = milliseconds < 0;
     const int64_t elapsed = milliseconds > 0 ? (int64_t)(milliseconds * 1e6 + 0.5) : 0;
     const int64_t reached = clock->reached + elapsed, seen = now_ns();
     clock->reached = reached < tick->not_before ? tick->not_before
@@ -230,6 +236,7 @@ void clock_tick(struct clock *clock, struct span_record span) {
     if (!provide_event(clock, tick))
         return;
     tick->not_before = tick->recorded_at = now_ns();
+    tick->stale_since = 0;
     tick->span = span;
     tick->launch = launch;
     tick->cut = cut;

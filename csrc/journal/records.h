@@ -86,7 +86,7 @@ enum span_flag {
     SPAN_LAST = 1,       /* of its segment */
     SPAN_PAUSE = 4,      /* perfctr kept the GPU idle */
     SPAN_CAPTURE = 8,    /* a stream capture was under way */
-    SPAN_LOST = 16,      /* it includes spans whose events could not be recorded */
+    SPAN_LOST = 16,      /* it includes spans whose events could not be recorded or read */
     SPAN_WAITED = 32,    /* the host waited for the GPU in this segment */
     SPAN_TIMED = 64,     /* it is one launch, at full speed */
     SPAN_WINDOW = 128,   /* it is a counter window */

@@ -9,7 +9,7 @@ struct fake_hooks fake_hooks;
 
 struct CUevent_st {
     CUcontext context;
-    _Atomic double at;
+    _Atomic double at, at_last_use;
     _Atomic int holds;
 };
 
@@ -217,6 +217,7 @@ CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
         context->capture_broken = true;
         return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
     }
+    event->at_last_use = event->at;
     event->at = queue_end(context);
     event->holds = context->holds;
     return 0;
@@ -245,9 +246,15 @@ CUresult cuEventSynchronize(CUevent event) {
     return query(event);
 }
 
+static double time_shown(CUevent event) {
+    const double late = setting("FAKE_STALE_US", 0) * 1e-6;
+    return late && NOW < event->at + late ? event->at_last_use : event->at;
+}
+
 CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
     MAY_FAIL;
-    *milliseconds = getenv("FAKE_NAN_TIME") ? NAN : (end->at - start->at) * 1e3;
+    const double ended = time_shown(end);
+    *milliseconds = getenv("FAKE_NAN_TIME") ? NAN : (ended - time_shown(start)) * 1e3;
     static _Atomic unsigned reads;
     if (!query(end) && ++reads % 97 == 0) /* an event may show its last use's time for a moment */
         *milliseconds = -1;

@@ -7,6 +7,7 @@
  *   FAKE_FAIL   FUNCTION:CODE[:N]  the function fails, from its Nth call in a process on
  *               and leaves the file `failed.0`
  *   FAKE_NAN, FAKE_NAN_TIME   counters and utilisation, or elapsed times, are NaN
+ *   FAKE_STALE_US  a finished event shows its last use's time that long, as on a shared card
  *   FAKE_PREEMPTED  a thread that gets an event's stale time is held up before it sees that
  *   FAKE_FREE_MB   free device memory (80000)
  *   FAKE_TRACE  kernels are being traced, so that patching silently does nothing

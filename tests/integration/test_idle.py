@@ -107,6 +107,29 @@ def test_a_thread_preempted_at_an_event_s_stale_time_loses_no_call(fake):
     assert min(np.divide(stretches.busy, stretches.calls)) > 0.99e6  # ns
 
 
+def test_events_that_show_stale_times_for_a_time_slice_are_waited_for(fake):
+    """The calls differ, so a time from an event's last use would be a wrong one."""
+    code = """
+        gpu.use()
+        for call in range(60):
+            with region("long"): gpu.launch(call * 100e-6 + 2e-3)
+            with region("short"): gpu.launch(500e-6)
+    """
+    result = fake.python("-g TIME", code, FAKE_STALE_US=4000).result
+    assert result["short"]["gpu_time"].value == approx(60 * 500e-6, rel=0.001)
+    assert result["long"]["gpu_busy_time"].value == approx(0.297, rel=0.01)
+
+
+def test_an_event_whose_time_stays_stale_gives_no_time_and_no_hang(fake):
+    code = """
+        gpu.use()
+        with region("first"): gpu.launch(1e-3)
+        time.sleep(1.5)
+        with region("work"): gpu.launch(1e-3)
+    """
+    assert fake.python("-g TIME", code, FAKE_STALE_US=1e6)["work"]["gpu_time"].value is None
+
+
 PLANTED = """
     gpu.use()
     for _ in range(10):
