@@ -110,7 +110,7 @@ def test_a_marker_on_each_layer(from_card):
         ("step", 5.490621e14, 6.491415e12, 0.005),
         ("forward", 1.813404e14, 1.645267e12, 0.005),
         ("model.layers.0.self_attn", 6.555999e12, 6.184963e10, 0.02),
-        ("model.layers.0.mlp", 1.097105e13, 4.402411e10, 0.05),
+        ("model.layers.0.mlp", 1.097105e13, 4.402411e10, 0.06),
     ):
         assert result[name][BF16].value == approx(flops, rel=0.02)
         assert covers(result[name][BF16], flops, width=0.03)
@@ -172,8 +172,16 @@ def test_a_solver_s_short_regions_on_a_card_whose_clock_drifts(from_card):
 
 
 def test_steps_of_a_millisecond_of_which_some_wait_for_the_host(from_card):
-    """Four layers in NVTX ranges. This is the worst run of three."""
+    """Four layers in NVTX ranges."""
     result, product = from_card("h200-short-steps"), 400 * 2 * 4096 * 2048**2
     for name, products in (("forward", 4), ("backward", 7)):
-        assert result[name]["tensor_flops"].value == approx(products * product, rel=0.025)
+        assert result[name]["tensor_flops"].value == approx(products * product, rel=0.015)
         assert covers(result[name]["tensor_flops"], products * product, width=0.03)
+
+
+def test_work_that_crowds_into_the_end_of_a_call_stays_in_it(from_card):
+    """`models.py compiled`, with the cubins left out. The truths are from --replay."""
+    result = from_card("h200-compiled")
+    for name, truth in (("forward", 6.492379e11), ("backward", 1.709429e12)):
+        assert result[name]["dram_bytes"].value == approx(truth, rel=0.005)
+        assert covers(result[name]["dram_bytes"], truth, width=0.015)

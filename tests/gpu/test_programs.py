@@ -9,7 +9,7 @@ from support import ROOT, TESTS, compile_program
 pytestmark = pytest.mark.gpu
 BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
 MODELS = [sys.executable, ROOT / "benchmarks/models.py"]
-PHASES, L2_BYTES = ("step", "forward", "backward"), 60 * 2**20  # an H200's cache
+PHASES = ("step", "forward", "backward")
 
 
 def build(source, tmp_path):
@@ -36,18 +36,12 @@ def replayed(card, replays):
 
 
 def check_counts(right, regions, replay, share):
-    """A layer's call is about a sample long, and waits for the host. Its bytes miss the target.
-
-    Between the two ways of counting, the bytes of a call differ by about what L2 holds. Only the
-    phases get that slack, as it would leave nothing to check of a smaller region's interval.
-    """
+    """A layer's call is about a sample long, and waits for the host. Its bytes miss the target."""
     for own in regions:
         for key in (BF16, "dram_bytes"):
             bounds = (0.06, 0.1) if key != BF16 and ".layers." in own.name else (0.02, 0.05)
             if truth := replay[own.name][key].value / share:
-                cached = L2_BYTES * own.calls if key != BF16 and own.name in PHASES else 0
-                slack = max(0.005, cached / truth)
-                right(f"{own.name[:70]} {key[:15]}", own[key], truth, *bounds, slack=slack)
+                right(f"{own.name[:70]} {key[:15]}", own[key], truth, *bounds, slack=0.005)
             else:
                 assert own[key].value == 0
 

@@ -9,6 +9,8 @@ from perfctr.model.intervals import Array, ranges
 
 # A context is up to 2 ** DOUBLINGS labels. With three, ResNet's kernels are up to 20% off.
 DOUBLINGS, RECURRENCES, OWN_LENGTH = 8, 25, 0.1
+# Where in a piece the GPU is known to have waited for the host. The first two add up.
+AT_START, AT_END, INSIDE = 1, 2, 4
 
 
 @dataclass
@@ -21,7 +23,7 @@ class Pieces:
     starts: Array
     ends: Array
     labels: Array  # from 0
-    uneven: Array | None = None  # whether each may have idled, as where the GPU waits for the host
+    starved: Array | None = None  # where each waited for the host, or 0
     names: Array | None = None  # a hash of each one's label, which is the same in every chunk
     between_events: bool = False  # so that each holds the gap before its first kernel
 
@@ -74,7 +76,8 @@ class Cells:
         self.seconds = np.maximum(self.high - self.low, 0)
         self.label = pieces.labels[self.piece]
         self.name = (pieces.labels if pieces.names is None else pieces.names)[self.piece]
-        self.uneven = False if pieces.uneven is None else pieces.uneven[self.piece]
+        self.starved = 0 if pieces.starved is None else pieces.starved[self.piece]
+        self.uneven = self.starved > 0
         self.between_events, self._pieces = pieces.between_events, pieces
 
     @cached_property

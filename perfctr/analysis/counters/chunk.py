@@ -12,7 +12,7 @@ from perfctr.analysis.counters.alignment import align, find_offset, offset_error
 from perfctr.analysis.counters.cells import Cells, Pieces
 from perfctr.analysis.counters.fit import Fit, Samples, Shares
 from perfctr.analysis.counters.sums import USUAL_OFFSET
-from perfctr.analysis.counters.work import UNKNOWN, of_spans, of_trace
+from perfctr.analysis.counters.work import UNKNOWN, joined, of_spans, of_trace
 from perfctr.analysis.kernels.factors import Kernel, Pipe
 from perfctr.analysis.kernels.known import Kernels
 from perfctr.analysis.tables import appended, groups, scramble, split_by, table
@@ -131,6 +131,7 @@ class ChunkFit:
         work, samples = self._work, self._samples
         if not len(work):
             return offset
+        work = work if self._by_kernel else joined(work)
         passive = any(counts_link_traffic(self._name(at)) for at in self._fitted)
         chosen = (work["busy"] | passive) & ~samples.lost.all()
         if len(fitted := work[chosen]):
@@ -139,7 +140,7 @@ class ChunkFit:
             offset = align(varying, pieces, [c > 0 for c in ceilings.values()], offset)
         row, examples = groups(work, "process", "set", "kind")
         rows = table(sums.row_type(len(self._sampled.counters)), work[examples], busy=0)
-        self._add_levels(rows, row, offset)
+        self._add_levels(rows, row, work, offset)
         if len(fitted):
             self._add_counts(rows, row[chosen], fitted, offset)
             self._add_kernels(offset)
@@ -147,8 +148,8 @@ class ChunkFit:
             self._users[process].work.samples.add_rows(rows[at[rows["kind"][at] != UNKNOWN]])
         return offset
 
-    def _add_levels(self, rows: Array, row: Array, offset: float) -> None:
-        samples, work = self._samples, self._work
+    def _add_levels(self, rows: Array, row: Array, work: Array, offset: float) -> None:
+        samples = self._samples
         pieces = Pieces(work["start"] + offset, work["end"] + offset, np.zeros(len(work), np.int64))
         cells = Cells(pieces, samples.starts, samples.ends)
         seconds, own = cells.seconds * ~samples.lost[cells.sample], row[cells.piece]

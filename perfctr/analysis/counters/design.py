@@ -3,7 +3,8 @@
 The model of a piece's count is linear in its length, as calls that differ need a term for time and
 a fixed loop one for calls. A class of pieces shares corrections to that line, and a profile: how
 their work is spread along their length. It has one label, about one length and the same labels
-before it, as those tell what it works on and what is in the cache.
+before it, as those tell what it works on and what is in the cache. It also waits for the host at
+the same ends, as its work then lies away from those.
 """
 
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy import sparse
 
-from perfctr.analysis.counters.cells import Cells
+from perfctr.analysis.counters.cells import AT_END, AT_START, RECURRENCES, Cells
 from perfctr.model.intervals import Array
 
 # On a recording of a solver, the GPU idles about this long before each kernel, and the spans of
@@ -23,6 +24,15 @@ IN_THE_GAP = 0.6
 # Of a profile. They must resolve that gap before a kernel of 30 us: with 8 parts the solver's bytes
 # are 3% off, and with 16 or 32 about 1%.
 PARTS = 16
+OUTER = PARTS // 2 - 1  # the parts at each end, which leave two for the middle
+# A kernel that the host launches just before a marker crowds its work into the end of a span. With
+# parts of equal length, a compiled model's forward pass lost 1.2% of its bytes to the next region.
+# With outermost parts of 30 us it loses 0.2%, and shorter ones only widen the intervals.
+OUTERMOST = 30e-6
+# The bounds between classes, as multiples of the usual length. Most calls are near that, and one
+# that waits a little longer for the host already has its work in other places. The jitter of
+# launches is modelled within a class, and makes no new one.
+LENGTHS = (0.8, 0.93, 1.08, 1.25)
 # These keep the normal equations to 8,500 columns, which take under 0.4 s to solve.
 MOST_LABELS, MOST_CLASSES, MOST_PROFILES = 250, 2500, 200
 
@@ -33,20 +43,49 @@ def _ranks(groups: Array, stakes: Array) -> Array:
     return ranks
 
 
+def _classes(cells: Cells, period: float) -> Array:
+    """By octaves of length, and by finer steps where enough calls share one."""
+    lengths = np.minimum(cells.length, 8 * period)
+    counts = np.maximum(np.bincount(cells.context), 1)
+    usual = np.exp(np.bincount(cells.context, np.log(lengths)) / counts)[cells.context]
+    octaves = np.clip(np.log2(lengths / usual).round(), -4, 4).astype(np.int64) + 4
+    starved = cells.starved & (AT_START | AT_END)
+    coarse = ((cells.context * 9 + octaves) * 4 + starved) * (len(LENGTHS) + 2)
+    jitter = np.abs(lengths - usual) < 4 * LAUNCH_GAP
+    fine = coarse + 1 + np.digitize(np.where(jitter, 1, lengths / usual), LENGTHS)
+    calls = np.bincount(fine, cells.seconds / cells.length)[fine]
+    classes: Array = np.where(calls >= RECURRENCES, fine, coarse)
+    return classes
+
+
 def _step(length: Array, period: float) -> Array:
-    """The length of a profile's parts, but for the middle two of a long piece."""
+    """The mean length of a profile's outer parts."""
     steps: Array = np.minimum(length / PARTS, period / 2)
     return steps
 
 
+def _crowding(step: Array) -> Array:
+    """Knot n from a piece's end lies at a distance that grows as n to this power. That leaves the
+    outermost part no longer than OUTERMOST."""
+    powers: Array = 1 + np.log(np.maximum(step / OUTERMOST, 1)) / np.log(OUTER)
+    return powers
+
+
 def _knots(into: Array, length: Array, period: float) -> Array:
     """A place in a piece, from 0 to PARTS. A long piece has its knots close to its ends."""
-    half, step = PARTS // 2, _step(length, period)
-    near = np.minimum(into, length - into)
-    edge = (half - 1) * step
-    place = np.where(near < edge, near / step, half - 1 + (near - edge) / (length / 2 - edge))
+    step = _step(length, period)
+    near, edge = np.minimum(into, length - into), OUTER * step
+    outer = OUTER * (near / edge) ** (1 / _crowding(step))
+    place = np.where(near < edge, outer, OUTER + (near - edge) / (length / 2 - edge))
     places: Array = np.clip(np.where(into <= length / 2, place, PARTS - place), 0, PARTS)
     return places
+
+
+def _widths(length: Array, step: Array) -> Array:
+    """A row for each piece, with the length of its parts in steps."""
+    outer = OUTER * (np.arange(OUTER + 1) / OUTER) ** _crowding(step)[:, None]
+    half = np.diff(np.column_stack([outer, length / 2 / step]))
+    return np.hstack([half, half[:, ::-1]])
 
 
 def _waves(place: Array) -> Iterator[tuple[Array, Array]]:
@@ -102,10 +141,7 @@ class Design:
         self.labels = int(self.label.max(initial=0)) + 1
         self._owners = [np.repeat(np.arange(self.labels), 2)]
 
-        octaves = np.log2(np.minimum(cells.length, 8 * period))
-        usual = np.bincount(cells.context, octaves) / np.maximum(np.bincount(cells.context), 1)
-        octave = np.clip((octaves - usual[cells.context]).round(), -4, 4).astype(np.int64)
-        classes = cells.context * 9 + octave + 4
+        classes = _classes(cells, period)
         self._low, self._high = _progress(cells, classes)
         self._add_lines(np.arange(len(rank)), self.label, 0)
         rank = _ranks(classes, stake)[classes]
@@ -159,8 +195,7 @@ class Design:
         steps = np.diff(moved_by, axis=0)
         length = np.bincount(rank[profiled], (cells.seconds * cells.length)[profiled]) / seconds
         step = _step(length, period)
-        widths = np.ones((len(seconds), PARTS))  # in steps
-        widths[:, PARTS // 2 - 1 : PARTS // 2 + 1] = (length / 2 / step - PARTS // 2 + 1)[:, None]
+        widths = _widths(length, step)
         profiles = sparse.diags_array(1 / widths.ravel()) @ sparse.kron(
             sparse.eye_array(len(seconds)), steps, "csr"
         )

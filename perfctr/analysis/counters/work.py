@@ -4,6 +4,7 @@ import numpy as np
 
 from perfctr.analysis.counters import drift, sums
 from perfctr.analysis.counters.alignment import FARTHEST
+from perfctr.analysis.counters.cells import AT_END, AT_START, INSIDE
 from perfctr.analysis.tables import appended, table
 from perfctr.analysis.time.spans import launches_in
 from perfctr.analysis.trace.pending import TRACE_SLACK
@@ -13,17 +14,20 @@ from perfctr.recording import records as r
 from perfctr.recording.records import has
 
 UNKNOWN = 3  # a kind of row that is not kept: work that is in no span, or in a lost one
+LONGEST_JOINED = 2e-3  # eight samples, beyond which a profile describes only a span's ends
+WIDEST_JOINT = 10e-6  # the gap that is left where the host's clock has corrected the events'
 WORK = np.dtype(
     [
         ("start", "<f8"),
         ("end", "<f8"),
         ("process", "<i4"),
         ("set", "<i4"),
+        ("segment", "<i8"),
         ("label", "<u8"),
         ("kind", "u1"),
         ("busy", "?"),
         ("traced", "?"),
-        ("starved", "?"),  # the GPU had run out of work at its start or its end
+        ("starved", "u1"),  # where the GPU had run out of work, as in Pieces
         ("symbol", "<u4"),  # of a traced kernel, which has a burst too
         ("burst", "<u2"),
         ("odds", "<f8"),
@@ -44,7 +48,8 @@ def of_spans(user: User, process: int, until: float) -> Array:
     unknown = has(spans, r.SPAN_LOST | r.SPAN_CAPTURE)
     kinds = unknown, has(spans, r.SPAN_PATCHED), has(spans, r.SPAN_SOLE)
     work["busy"], work["traced"] = (launches_in(spans) > 0) | unknown, has(spans, r.SPAN_TRACED)
-    work["starved"] = has(spans, r.SPAN_STARVED) | np.roll(has(spans, r.SPAN_STARVED), 1)
+    starved = has(spans, r.SPAN_STARVED)
+    work["starved"] = AT_START * np.roll(starved, 1) + AT_END * starved
     work["kind"] = np.select(kinds, (UNKNOWN, sums.PATCHED, sums.SOLE), sums.MIXED)
     work["kind"] *= work["busy"]
     rest = table(WORK, int(user.work.attached and not user.running), process=process, kind=UNKNOWN)
@@ -63,3 +68,21 @@ def of_trace(user: User, process: int) -> Array:
     work["busy"] = True
     kept: Array = work[(work["end"] > work["start"]) & (work["symbol"] > 0)]
     return kept
+
+
+def joined(work: Array) -> Array:
+    """Bursts and time slices cut some calls into several spans. This makes them like the others.
+
+    Long spans stay apart. The fit reads only a span's ends, and needs many to fill in lost samples.
+    """
+    keys = work[["process", "segment", "kind", "busy"]]
+    short = work["end"] - work["start"] < LONGEST_JOINED
+    touching = np.abs(work["start"][1:] - work["end"][:-1]) < WIDEST_JOINT
+    cut = ~((keys[1:] == keys[:-1]) & short[1:] & short[:-1] & touching)
+    firsts, lasts = np.flatnonzero(np.append(True, cut)), np.flatnonzero(np.append(cut, True))
+    whole: Array = work[firsts]
+    whole["end"] = work["end"][lasts]
+    at_ends = work["starved"][firsts] & AT_START | work["starved"][lasts] & AT_END
+    anywhere = np.logical_or.reduceat(work["starved"], firsts)
+    whole["starved"] = np.where(at_ends, at_ends, INSIDE * anywhere)
+    return whole
