@@ -37,13 +37,14 @@ def _has_grown(folder: RunFolder, step: int) -> bool:
 
 
 def _spawn(folder: RunFolder, step: int) -> "subprocess.Popen[bytes]":
-    """In its own session, so that signals for the program's group leave it alone."""
+    """In its own session, so that signals for the program's group leave it alone. With a heap for
+    each thread, it would hold a quarter more memory."""
     return subprocess.Popen(
         [*python_command(__name__, "main"), str(folder.path), str(step), str(os.getpid())],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        env={**os.environ, "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "1"},
         start_new_session=True,
     )
 
