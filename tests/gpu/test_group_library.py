@@ -49,7 +49,7 @@ def test_l2_occupancy_and_stalls_against_ncu(card, kernels, within):
         "l2_bytes": "lts__t_bytes.sum",
         "l2_hit_rate": "lts__t_sector_hit_rate.pct",
         "occupancy": "sm__warps_active.avg.pct_of_peak_sustained_active",
-        "ipc": "sm__inst_executed.avg.per_cycle_active",
+        "ipc": "sm__inst_executed.avg.pct_of_peak_sustained_active",
         "stall_long_scoreboard": "smsp__warp_issue_stalled_long_scoreboard_per_warp_active.pct",
     }
     command = ["ncu", "--clock-control", "none", "--cache-control", "none", "--csv"]
@@ -58,6 +58,7 @@ def test_l2_occupancy_and_stalls_against_ncu(card, kernels, within):
     rows = csv.DictReader(line for line in lines.splitlines() if line.startswith('"'))
     theirs = {row["Metric Name"]: float(row["Metric Value"].replace(",", "")) for row in rows}
     theirs["lts__t_bytes.sum"] *= CALLS
+    theirs[names["ipc"]] *= 4 / 100  # the peak is 4, and ncu gives the IPC itself to only 0.01
     triad = measure(card, kernels, "L2,OCCUPANCY,STALLS", "triad")[0]["triad"]
     for key, name in names.items():
         within(key, triad[key], theirs[name], 0.02)
