@@ -102,6 +102,7 @@ def test_the_fortran_example(host, tmp_path):
     assert run.stdout == subprocess.check_output([program], text=True)
 
 
+@pytest.mark.soak
 def test_the_java_example_also_in_a_forked_jvm(host, tmp_path):
     home = os.environ.get("JAVA_HOME")
     java = shutil.which("java", path=f"{home}/bin" if home else None)

@@ -42,6 +42,7 @@ LOOPS = """
 
 @pytest.mark.timed
 @pytest.mark.parametrize("options", ["-g TIME", "-g MEM"])
+@pytest.mark.soak
 def test_slices_estimate_the_busy_time_of_calls_that_differ(fake, options):
     run = fake.python(f"{options} --overhead 10%", LOOPS, FAKE_LAUNCH_US=3)
     truth = eval(run.stdout)
@@ -120,6 +121,7 @@ def test_events_that_show_stale_times_for_a_time_slice_are_waited_for(fake):
     assert result["long"]["gpu_busy_time"].value == approx(0.297, rel=0.01)
 
 
+@pytest.mark.soak
 def test_an_event_whose_time_stays_stale_gives_no_time_and_no_hang(fake):
     code = """
         gpu.use()

@@ -220,6 +220,7 @@ def test_polling_takes_little_room(host):
     assert 0 < int(run.stdout) < 2e6
 
 
+@pytest.mark.soak
 def test_threads_in_mpi_at_once_and_files_of_two_runs_are_not_replayed(host):
     code = """
         import threading
@@ -255,6 +256,7 @@ def test_a_process_with_two_gpus_counts_its_calls_and_work_once(fake):
 
 
 @pytest.mark.timed
+@pytest.mark.soak
 def test_the_example_on_both_engines(host, mpi):
     source, program = ROOT / "examples/halo.cu", host.folder / "halo"
     command = [mpi.command("mpicxx"), "-O2", "-x", "c++", source, "-x", "none", "-o", program]

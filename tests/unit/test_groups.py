@@ -145,6 +145,7 @@ def searched_packings(libraries):
     return found
 
 
+@pytest.mark.soak
 def test_the_known_packings_are_those_that_a_search_finds(real, tmp_path):
     found = isolated(searched_packings, real)
     (fresh := tmp_path / "packings.json").write_text(json.dumps(found, indent=1) + "\n")
