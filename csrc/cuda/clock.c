@@ -81,8 +81,9 @@ static void split_off_loading(struct tick *tick) {
 }
 
 /* A finished event shows the time of its last use until the GPU has written the new one, which
- * takes a turn of each process that shares the card. The first two events have had no use. As in
- * every wait here, the last try begins after the deadline, since the thread may be preempted. */
+ * can take a time slice of each process that shares the card. The elapsed time is then negative,
+ * or 0 between the first two events, which are both new. As in every wait here, the last try
+ * begins after the deadline, since the thread may be preempted. */
 static bool awaits_its_time(struct tick *tick, size_t index, float milliseconds, int64_t asked) {
     if (milliseconds > 0 || (milliseconds == 0 && index != 1))
         return false;

@@ -37,8 +37,8 @@ def _has_grown(folder: RunFolder, step: int) -> bool:
 
 
 def _spawn(folder: RunFolder, step: int) -> "subprocess.Popen[bytes]":
-    """In its own session, so that signals for the program's group leave it alone. With a heap for
-    each thread, it would hold a quarter more memory."""
+    """In its own session, so that signals for the program's group leave it alone."""
+    # With a malloc arena for each thread, the fold would hold a quarter more memory.
     return subprocess.Popen(
         [*python_command(__name__, "main"), str(folder.path), str(step), str(os.getpid())],
         stdin=subprocess.DEVNULL,

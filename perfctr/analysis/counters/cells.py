@@ -9,7 +9,7 @@ from perfctr.model.intervals import Array, ranges
 
 # A context is up to 2 ** DOUBLINGS labels. With three, ResNet's kernels are up to 20% off.
 DOUBLINGS, RECURRENCES, OWN_LENGTH = 8, 25, 0.1
-# Where in a piece the GPU is known to have waited for the host. The first two add up.
+# Where in a piece the GPU is known to have waited for the host. These are bit flags.
 AT_START, AT_END, INSIDE = 1, 2, 4
 
 

@@ -71,7 +71,7 @@ def of_trace(user: User, process: int) -> Array:
 
 
 def joined(work: Array) -> Array:
-    """Bursts and time slices cut some calls into several spans. This makes them like the others.
+    """Bursts and time slices cut some calls into several spans. This joins those again.
 
     Long spans stay apart. The fit reads only a span's ends, and needs many to fill in lost samples.
     """
