@@ -141,12 +141,12 @@ def compiled() -> tuple[Step, int]:
     return warmed_up(step, 4), 200
 
 
-def generate(with_control: bool = False) -> tuple[Step, int]:
+def generate(after_token: Callable[[], None] | None = None) -> tuple[Step, int]:
     """100 tokens a call, one at a time. The host is the limit."""
     model, prompt = llama().to(torch.bfloat16).eval(), tokens(4, 512)
     mark(model, "forward")
-    if with_control:
-        model.register_forward_hook(lambda *_: controls.append(control()))
+    if after_token:
+        model.register_forward_hook(lambda *_: after_token())
 
     def step(index: int) -> None:
         lengths = dict.fromkeys(("min_new_tokens", "max_new_tokens"), 8 if index < 0 else 100)
@@ -180,7 +180,8 @@ def resnet() -> tuple[Step, int]:
     return warmed_up(step, 2), 60
 
 
-WORKLOADS = {"layers": lambda: train(mark_layers=True), "controlled": lambda: generate(True)}
+WORKLOADS = {"layers": lambda: train(mark_layers=True)}
+WORKLOADS["controlled"] = lambda: generate(lambda: controls.append(control()))
 WORKLOADS |= {make.__name__: make for make in (train, loader, graph, compiled, generate, resnet)}
 
 

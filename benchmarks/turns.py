@@ -1,0 +1,155 @@
+"""turns.py [ROUNDS]: slowdowns of the loops that the host limits, with the host's drift taken out.
+
+A shared host's speed changes by tens of percent within seconds. Here several processes run the same
+loops, each in its own way, and take turns of a fifth of a second on one GPU. Drift slows all alike.
+Needs a GPU with 60 GB, PyTorch and transformers. A round takes three minutes.
+"""
+
+import contextlib
+import ctypes
+import json
+import random
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter, defaultdict
+
+from tabulate import tabulate
+
+CUPTI_ALONE = ("CUPTI's callbacks", "CUPTI after a trace", "CUPTI after cuptiFinalize")
+PEER = "torch.profiler"
+# Each shares the GPU with a bare process. A card has one sampler, so ROOFLINE is once in a match.
+MATCHES = (
+    ("bare again", "-g TIME", "-g ROOFLINE,ENERGY"),
+    CUPTI_ALONE,
+    ("-g TIME --kernels", "-g ROOFLINE --kernels", PEER),
+)
+STEPS_A_TURN, TOKENS_A_TURN = 5, 20
+DRIVER_API, LAUNCH_CALLS, CONCURRENT_KERNEL = 1, (307, 442, 652, 653), 10
+BUFFER_SIZE = 1 << 20
+Pointer = ctypes.POINTER(ctypes.c_size_t)
+buffers = []
+
+
+@ctypes.CFUNCTYPE(None, Pointer, Pointer, Pointer)
+def provide_buffer(address: ctypes.Array, size: ctypes.Array, most_records: ctypes.Array) -> None:
+    buffers.append(ctypes.create_string_buffer(BUFFER_SIZE))
+    address[0], size[0], most_records[0] = ctypes.addressof(buffers[-1]), BUFFER_SIZE, 0
+
+
+def attach_cupti(stage: int) -> None:
+    """Takes CUPTI to that stage of CUPTI_ALONE, with callbacks that do nothing."""
+    import torch
+
+    cupti, nothing = ctypes.CDLL("libcupti.so.13"), ctypes.CDLL(None).abs
+
+    def call(name: str, *arguments: object) -> None:
+        if status := getattr(cupti, f"cupti{name}")(*arguments):
+            sys.exit(f"cupti{name} failed with {status}")
+
+    call("Subscribe", ctypes.byref(subscriber := ctypes.c_void_p()), nothing, None)
+    for launch in LAUNCH_CALLS:
+        call("EnableCallback", 1, subscriber, DRIVER_API, launch)
+    if stage > 0:
+        call("ActivityRegisterCallbacks", provide_buffer, nothing)
+        call("ActivityEnable", CONCURRENT_KERNEL)
+        torch.ones(1, device="cuda").item()
+        call("ActivityDisable", CONCURRENT_KERNEL)
+        call("ActivityFlushAll", 1)
+    if stage > 1:
+        call("Finalize")
+
+
+def play(way: str) -> None:
+    """Ends each turn with a line of its loop and seconds, and then waits for a line."""
+    import models
+    import torch
+
+    loop, began, tokens = None, time.perf_counter(), 0
+
+    def end_turn() -> None:
+        nonlocal began
+        torch.cuda.synchronize()
+        print(json.dumps([loop, time.perf_counter() - began]), flush=True)
+        input()
+        began = time.perf_counter()
+
+    def after_token() -> None:
+        nonlocal tokens
+        tokens += 1
+        if loop and tokens % TOKENS_A_TURN == 0:
+            end_turn()
+
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    loops = {"Training": models.train(), "Generation": models.generate(after_token)}
+    if way in CUPTI_ALONE:
+        attach_cupti(CUPTI_ALONE.index(way))
+    for name, (step, steps) in loops.items():
+        profiler = contextlib.nullcontext()
+        if way == PEER:
+            profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+        with profiler:
+            end_turn()
+            loop = name
+            for index in range(1, steps + 1):
+                step(index - 1)
+                if index % STEPS_A_TURN == 0 or index == steps:
+                    end_turn()
+            loop = None
+    print(json.dumps(None), flush=True)
+
+
+def start(way: str, players: int) -> "subprocess.Popen[str]":
+    command = [sys.executable, __file__, "--play", way]
+    if way.startswith("-g"):
+        # The budget is a share of the wall time, which includes the others' turns.
+        options = [*way.split(), "-m", "--overhead", f"{2 / players}"]
+        command = [sys.executable, "-m", "perfctr", *options, *command]
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    return subprocess.Popen(command, text=True, bufsize=1, **pipes)
+
+
+def match(ways: tuple[str, ...]) -> dict[str, Counter]:
+    """The seconds of each loop in each way."""
+    players = {way: start(way, len(ways)) for way in ways}
+    seconds = {way: Counter() for way in ways}
+    playing = [way for way, player in players.items() if json.loads(player.stdout.readline())]
+    while playing:
+        for way in random.sample(playing, len(playing)):
+            players[way].stdin.write("\n")
+            if not (turn := json.loads(players[way].stdout.readline())):
+                playing.remove(way)
+            elif turn[0]:
+                seconds[way][turn[0]] += turn[1]
+    for way, player in players.items():
+        player.communicate()
+        if player.returncode:
+            sys.exit(f"{way} failed")
+    return seconds
+
+
+def summary(slowdowns: list[float]) -> str:
+    return f"{statistics.median(slowdowns):+.1%} ({min(slowdowns):+.1%} to {max(slowdowns):+.1%})"
+
+
+def main(rounds: str = "3") -> None:
+    slowdowns = defaultdict(lambda: defaultdict(list))
+    for ways in MATCHES * int(rounds):
+        seconds = match(("bare", *ways))
+        print(json.dumps(seconds), flush=True)
+        for way in ways:
+            for loop, bare in seconds["bare"].items():
+                slowdowns[way][loop].append(seconds[way][loop] / bare - 1)
+    rows = [
+        {"Way": way} | {loop: summary(own) for loop, own in loops.items()}
+        for way, loops in slowdowns.items()
+    ]
+    print(tabulate(rows, "keys", "github"))
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--play"]:
+        play(sys.argv[2])
+    else:
+        main(*sys.argv[1:])
