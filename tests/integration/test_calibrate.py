@@ -28,6 +28,7 @@ def test_rates_are_work_over_time_and_the_profile_opens(fake):
     assert "DRAM bandwidth" in run.stdout
 
 
+@pytest.mark.soak
 def test_without_counters_or_power_the_rest_is_measured_and_nothing_invented(fake):
     refusals = {"FAKE_FAIL": "cuptiProfilerInitialize:35", "FAKE_SENSOR": "none"}
     run = fake.run("calibrate", "-o", "gpu.json", **refusals)

@@ -109,6 +109,7 @@ def test_many_counters_get_fewer_windows_at_a_time_and_lose_none(fake):
     assert [region["dp_vector_flops"].value for region in result] == list(range(0, 200, 2))
 
 
+@pytest.mark.soak
 def test_no_window_is_lost_as_the_counter_image_fills_over_many_passes(fake):
     code = """
         gpu.use()
@@ -123,6 +124,7 @@ def test_no_window_is_lost_as_the_counter_image_fills_over_many_passes(fake):
     ]
 
 
+@pytest.mark.soak
 def test_a_hundred_thousand_calls_are_all_kept(fake):
     code = """
         gpu.use()

@@ -45,6 +45,7 @@ def test_queued_work_is_integrated_over_its_gpu_times_on_the_card_with_its_uuid(
 
 
 @pytest.mark.timed
+@pytest.mark.soak
 def test_a_run_longer_than_nvml_s_buffer_keeps_all_samples(fake):
     code = 'gpu.use()\nwith region("work"): gpu.launch(3, watts=400)'
     assert fake.python("-g ENERGY", code)["work"]["energy"].value == approx(1200, rel=0.01)

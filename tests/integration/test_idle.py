@@ -61,6 +61,7 @@ def test_slices_estimate_the_busy_time_of_calls_that_differ(fake, options):
 
 @pytest.mark.timed
 @pytest.mark.parametrize("options", ["-g TIME", "-g FLOPS_DP --replay"])
+@pytest.mark.soak
 def test_a_queue_of_large_kernels_is_not_all_slowed_by_tracing(fake, options):
     """Traced whole, these would take 1.1% longer."""
     code = """

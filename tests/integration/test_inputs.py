@@ -111,6 +111,7 @@ def test_chips_without_brackets_and_a_variant_that_is_not_unsupported(tmp_path):
     assert (group.metrics["rate"].formula.text, group.unsupported) == ("reads", None)
 
 
+@pytest.mark.soak
 def test_thousands_of_regions_open_at_once_get_their_own_sums(fake):
     code = """
         gpu.use()

@@ -97,6 +97,7 @@ def test_if_the_trace_fails_events_time_the_kernels(fake):
     assert (run["k"].calls, run["k"]["gpu_time"].value) == (5, approx(0.05, rel=0.2))
 
 
+@pytest.mark.soak
 def test_kernels_are_kept_across_checkpoints(fake):
     code = """
         gpu.use()

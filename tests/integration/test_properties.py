@@ -43,6 +43,7 @@ ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 300))
         max_size=40,
     )
 )
+@pytest.mark.soak
 def test_any_sequence_of_markers_counts_as_the_model_does(steps):
     depth, calls, unmatched = Counter(), Counter(), set()
     with perfctr.measure("TIME") as run:

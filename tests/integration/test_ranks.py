@@ -44,6 +44,7 @@ def job(request, fake, program):
     return run
 
 
+@pytest.mark.soak
 def test_four_ranks_that_each_call_their_gpu_0(job):
     result = job(4)
     read = result.spread("solve")["dram_read_bytes"]

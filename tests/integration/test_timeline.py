@@ -168,6 +168,7 @@ def test_lost_samples_are_unavailable_not_short(fake):
     assert sum(row["dram_bytes"].value is None for row in run.result.timeline) == 1
 
 
+@pytest.mark.soak
 def test_a_launcher_that_is_held_up_loses_no_sample(fake):
     with started(fake, "-g MEM -t 1ms -O -o result.json", "cat") as launcher:
         launcher.stdout.readline()

@@ -33,6 +33,7 @@ def test_the_whole_run_then_its_kernels_by_gpu_time(fake, mode):
 
 
 @pytest.mark.timed
+@pytest.mark.soak
 def test_many_kernels_get_every_pass_without_a_change_of_pass_each(fake):
     code = """
         gpu.use()
