@@ -185,6 +185,12 @@ WORKLOADS["controlled"] = lambda: generate(lambda: controls.append(control()))
 WORKLOADS |= {make.__name__: make for make in (train, loader, graph, compiled, generate, resnet)}
 
 
+def torch_profiler(enabled: bool) -> contextlib.AbstractContextManager:
+    if not enabled:
+        return contextlib.nullcontext()
+    return torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="+", choices=WORKLOADS)
@@ -198,9 +204,7 @@ def main() -> None:
     for name in options.workloads:
         step, steps = WORKLOADS[name]()
         controls.clear()
-        profiler = contextlib.nullcontext()
-        if options.torch_profiler:
-            profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
+        profiler = torch_profiler(options.torch_profiler)
         with profiler, region("loop") if options.mark_loop else contextlib.nullcontext():
             began = time.perf_counter()
             for index in range(round(steps * options.share)):

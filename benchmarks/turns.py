@@ -5,7 +5,6 @@ loops, each in its own way, and take turns of a fifth of a second on one GPU. Dr
 Needs a GPU with 60 GB, PyTorch and transformers. A round takes three minutes.
 """
 
-import contextlib
 import ctypes
 import json
 import random
@@ -19,13 +18,15 @@ from tabulate import tabulate
 
 CUPTI_ALONE = ("CUPTI's callbacks", "CUPTI after a trace", "CUPTI after cuptiFinalize")
 PEER = "torch.profiler"
-# Each shares the GPU with a bare process. A card has one sampler, so ROOFLINE is once in a match.
-MATCHES = (
+# A batch shares the GPU with a bare process. A card has one sampler, so no batch has two ROOFLINEs.
+BATCHES = (
     ("bare again", "-g TIME", "-g ROOFLINE,ENERGY"),
     CUPTI_ALONE,
     ("-g TIME --kernels", "-g ROOFLINE --kernels", PEER),
 )
 STEPS_A_TURN, TOKENS_A_TURN = 5, 20
+DEFAULT_OVERHEAD = 2  # percent, as in perfctr
+# CUPTI's numbers for a callback domain, for cuLaunchKernel and its variants, and for a record kind.
 DRIVER_API, LAUNCH_CALLS, CONCURRENT_KERNEL = 1, (307, 442, 652, 653), 10
 BUFFER_SIZE = 1 << 20
 Pointer = ctypes.POINTER(ctypes.c_size_t)
@@ -61,8 +62,11 @@ def attach_cupti(stage: int) -> None:
         call("Finalize")
 
 
-def play(way: str) -> None:
-    """Ends each turn with a line of its loop and seconds, and then waits for a line."""
+def run_worker(way: str) -> None:
+    """After each turn, prints the loop's name and the seconds, and waits for a line of input.
+
+    A turn that only sets up has no name. The last line is `null`.
+    """
     import models
     import torch
 
@@ -86,10 +90,7 @@ def play(way: str) -> None:
     if way in CUPTI_ALONE:
         attach_cupti(CUPTI_ALONE.index(way))
     for name, (step, steps) in loops.items():
-        profiler = contextlib.nullcontext()
-        if way == PEER:
-            profiler = torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA])
-        with profiler:
+        with models.torch_profiler(way == PEER):
             end_turn()
             loop = name
             for index in range(1, steps + 1):
@@ -100,31 +101,31 @@ def play(way: str) -> None:
     print(json.dumps(None), flush=True)
 
 
-def start(way: str, players: int) -> "subprocess.Popen[str]":
-    command = [sys.executable, __file__, "--play", way]
+def start(way: str, workers: int) -> "subprocess.Popen[str]":
+    command = [sys.executable, __file__, "--worker", way]
     if way.startswith("-g"):
         # The budget is a share of the wall time, which includes the others' turns.
-        options = [*way.split(), "-m", "--overhead", f"{2 / players}"]
+        options = [*way.split(), "-m", "--overhead", f"{DEFAULT_OVERHEAD / workers}"]
         command = [sys.executable, "-m", "perfctr", *options, *command]
     pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     return subprocess.Popen(command, text=True, bufsize=1, **pipes)
 
 
-def match(ways: tuple[str, ...]) -> dict[str, Counter]:
+def time_batch(ways: tuple[str, ...]) -> dict[str, Counter]:
     """The seconds of each loop in each way."""
-    players = {way: start(way, len(ways)) for way in ways}
+    workers = {way: start(way, len(ways)) for way in ways}
     seconds = {way: Counter() for way in ways}
-    playing = [way for way, player in players.items() if json.loads(player.stdout.readline())]
-    while playing:
-        for way in random.sample(playing, len(playing)):
-            players[way].stdin.write("\n")
-            if not (turn := json.loads(players[way].stdout.readline())):
-                playing.remove(way)
+    running = [way for way, worker in workers.items() if json.loads(worker.stdout.readline())]
+    while running:
+        for way in random.sample(running, len(running)):
+            workers[way].stdin.write("\n")
+            if not (turn := json.loads(workers[way].stdout.readline())):
+                running.remove(way)
             elif turn[0]:
                 seconds[way][turn[0]] += turn[1]
-    for way, player in players.items():
-        player.communicate()
-        if player.returncode:
+    for way, worker in workers.items():
+        worker.communicate()
+        if worker.returncode:
             sys.exit(f"{way} failed")
     return seconds
 
@@ -135,8 +136,8 @@ def summary(slowdowns: list[float]) -> str:
 
 def main(rounds: str = "3") -> None:
     slowdowns = defaultdict(lambda: defaultdict(list))
-    for ways in MATCHES * int(rounds):
-        seconds = match(("bare", *ways))
+    for ways in BATCHES * int(rounds):
+        seconds = time_batch(("bare", *ways))
         print(json.dumps(seconds), flush=True)
         for way in ways:
             for loop, bare in seconds["bare"].items():
@@ -149,7 +150,7 @@ def main(rounds: str = "3") -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--play"]:
-        play(sys.argv[2])
+    if sys.argv[1:2] == ["--worker"]:
+        run_worker(sys.argv[2])
     else:
         main(*sys.argv[1:])
