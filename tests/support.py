@@ -17,6 +17,14 @@ ROOT = TESTS.parent
 PERFCTR = [sys.executable, "-m", "perfctr"]
 CRASHES = signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL
 PRELUDE = "import os, sys, time\nfrom perfctr import marker\nfrom perfctr.marker import region\n"
+HOST_STALL = 0.008  # a busy machine can hold the program up that long. Patching adds over 30 ms
+UNIFORM_LOOP = """
+    gpu.use()
+    for _ in range({calls}):
+        with region("work"):
+            gpu.launch(2e-3, dfma=1000, tensor=500, read=4096, written=1024)
+    gpu.sync()
+"""
 
 
 @dataclass
