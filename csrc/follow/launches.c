@@ -122,9 +122,9 @@ static bool may_time_again(struct launches *l) {
 static struct draw unless_grown(struct draw patch, const struct work *work, struct stratum *s) {
     struct kernel *const kernel = work->kernel;
     const struct argument_sizes sizes = arguments_measure(work->function, work->arguments);
-    if (!arguments_have_grown(&kernel->timed_arguments, &sizes, s->launches))
+    if (!arguments_outgrow(&kernel->timed_arguments, &sizes, s->launches))
         return patch;
-    kernel->timed_arguments = sizes;
+    kernel->longest_before = fmax(kernel->longest_before, kernel->duration);
     kernel->timed_size = work->size;
     kernel->duration = 0;
     s->cost = 0;
@@ -154,7 +154,7 @@ static struct draw draw_mix(struct launches *l, const struct work *work, bool no
         s->sampled |= kernel->has_tensor;
         if (!kernel->duration && (s->sampled || !window_drain(&l->window, &l->track)))
             return none;
-        s->cost = PATCHED_SLOWDOWN * kernel->duration;
+        s->cost = PATCHED_SLOWDOWN * fmax(kernel->duration, kernel->longest_before);
     }
     /* A larger grid has its own price, until its window has shown the true one. */
     const int64_t usual = s->cost;

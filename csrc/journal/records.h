@@ -470,9 +470,10 @@ struct followed_record {
     uint32_t unused_end[2];
 };
 
-enum paging_role { PAGING_FAULTS = 1, PAGING_TO_GPU, PAGING_TO_HOST };
+enum paging_role { PAGING_FAULTS = 1, PAGING_TO_GPU, PAGING_TO_HOST, PAGING_GAP };
 
-/* The driver served that many page faults of a GPU, or migrated that many bytes. */
+/* The driver served that many page faults of a GPU, or migrated that many bytes. In a gap, records
+ * of either kind may have been lost. */
 struct paging_record {
     uint8_t kind, gpu, role, unused[5];
     int64_t amount;

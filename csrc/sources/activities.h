@@ -14,6 +14,9 @@ void activities_journal_copy(const CUpti_Activity *record, int64_t offset);
 
 void activities_journal_paging(const CUpti_ActivityUnifiedMemoryCounter3 *counter, int64_t offset);
 
+/* CUPTI has handed over its records. It last did so at that time. */
+void activities_flushed(int64_t since);
+
 void activities_clear(void);
 
 /* In the child of a fork. */

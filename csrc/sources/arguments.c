@@ -33,11 +33,14 @@ struct argument_sizes arguments_measure(uint64_t function, void *const *values) 
     return sizes;
 }
 
-bool arguments_have_grown(const struct argument_sizes *before, const struct argument_sizes *now,
-                          uint64_t launches) {
-    for (int at = 0; at < before->count && at < now->count; at++)
-        if (before->bits[at] <= MOST_BITS_OF_A_COUNT && now->bits[at] > before->bits[at] + 1 &&
-            now->bits[at] > bits_of(launches) + 1)
-            return true;
-    return false;
+bool arguments_outgrow(struct argument_sizes *largest, const struct argument_sizes *now,
+                       uint64_t launches) {
+    bool grown = false;
+    for (int at = 0; at < largest->count && at < now->count; at++)
+        grown |= largest->bits[at] <= MOST_BITS_OF_A_COUNT &&
+                 now->bits[at] > largest->bits[at] + 1 && now->bits[at] > bits_of(launches) + 1;
+    for (int at = 0; grown && at < now->count; at++)
+        if (now->bits[at] > largest->bits[at])
+            largest->bits[at] = now->bits[at];
+    return grown;
 }

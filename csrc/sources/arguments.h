@@ -16,6 +16,8 @@ struct argument_sizes {
 /* `values` is a launch's array of pointers to them, or NULL. This asks the driver about each. */
 struct argument_sizes arguments_measure(uint64_t function, void *const *values);
 
-/* A word up to the kernel's number of `launches` may only number them, and is no sign of growth. */
-bool arguments_have_grown(const struct argument_sizes *before, const struct argument_sizes *now,
-                          uint64_t launches);
+/* If they do, `largest` grows to hold them. It never shrinks, as words that take turns at being
+ * large would then grow for ever. A word up to the kernel's number of `launches` may only number
+ * them, and is no sign of growth. */
+bool arguments_outgrow(struct argument_sizes *largest, const struct argument_sizes *now,
+                       uint64_t launches);

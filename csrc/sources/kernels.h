@@ -27,9 +27,10 @@ struct work {
 struct kernel {
     uint64_t key;
     uint32_t symbol;
-    bool waits_for_peer; /* by its name */
-    uint64_t timed_size; /* the threads of the launch that gave its duration */
-    struct argument_sizes timed_arguments;
+    bool waits_for_peer;                   /* by its name */
+    uint64_t timed_size;                   /* the threads of the launch that gave its duration */
+    struct argument_sizes timed_arguments; /* the largest of all its timed launches */
+    int64_t longest_before;                /* the duration of those before the latest */
     /* The rest is learnt from its first launch, outside the session lock. */
     _Atomic uint64_t cubin;            /* a hash */
     _Atomic int64_t loaded_at;         /* host time */

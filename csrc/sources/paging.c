@@ -46,7 +46,8 @@ void paging_end(bool idle) {
     size_t dropped = 0;
     if (state.running && idle && !torch_profiler_seen() &&
         TRY(ActivityDisable, CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER) &&
-        TRY(ActivityFlushAll, CUPTI_ACTIVITY_FLAG_FLUSH_FORCED) &&
+        FAULT_TRY(&state.fault, trace_flush(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED),
+                  "cuptiActivityFlushAll") &&
         TRY(ActivityGetNumDroppedRecords, NULL, 0, &dropped))
         journal_note(dropped ? NOTE_PAGING_FAILED : NOTE_PAGING_ENDED, 0,
                      dropped ? RECORDS_DROPPED : 0, "");

@@ -42,6 +42,7 @@ static struct {
 } state;
 static struct fault fault = {.topic = NOTE_TRACE_FAILED, .delay = SECOND / 4};
 static atomic_bool accepting;
+static _Atomic int64_t flushed_at;
 /* A launch that CUPTI is patching can hang for good if another thread flushes meanwhile. */
 static pthread_mutex_t flush_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -98,16 +99,23 @@ static void CUPTIAPI read_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     free(buffer);
 }
 
-/* Without this, the end of a burst would wait in CUPTI for the next one. */
+CUptiResult trace_flush(uint32_t how) {
+    const int64_t since = atomic_exchange(&flushed_at, now_ns());
+    const CUptiResult result = cupti.ActivityFlushAll(how);
+    activities_flushed(since);
+    return result;
+}
+
+/* Without this, the end of a burst would wait in CUPTI for the next one. Records of paging are
+ * lost unless they are fetched every few milliseconds. */
 static void *keep_flushing(void *unused) {
     session_hide_thread();
     driver.ThreadExchangeStreamCaptureMode(&(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_RELAXED});
-    for (int64_t due = now_ns() + FLUSH_PERIOD; accepting; sleep_ns(5 * MILLISECOND)) {
+    for (flushed_at = now_ns(); accepting; sleep_ns(5 * MILLISECOND)) {
+        const bool due = plan.paging || now_ns() > flushed_at + FLUSH_PERIOD;
         pthread_mutex_lock(&flush_lock);
-        if (now_ns() > due && !state.held && !torch_profiler_seen()) {
-            cupti.ActivityFlushAll(0);
-            due = now_ns() + FLUSH_PERIOD;
-        }
+        if (due && !state.held && !torch_profiler_seen())
+            trace_flush(0);
         pthread_mutex_unlock(&flush_lock);
     }
     return unused;
@@ -254,7 +262,7 @@ void trace_finish(bool idle) {
         return;
     const uint32_t how = is_wanted() ? 0 : CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
     if (state.registered && idle && !torch_profiler_seen())
-        (void)FAULT_TRY(&fault, cupti.ActivityFlushAll(how), "cuptiActivityFlushAll");
+        (void)FAULT_TRY(&fault, trace_flush(how), "cuptiActivityFlushAll");
     if (is_wanted() || state.kept) /* by another GPU, or for paging */
         return;
     accepting = false;

@@ -10,9 +10,11 @@ from perfctr.nvidia.sampling import Batch
 # A longer period only saves the host work, so it waits until its gap is under 1% of the run.
 STEADY = 30.0
 WINDOW = 0.25  # seconds over which lag is judged
-# The sampler lags if it falls behind, and loses samples or drains for this share of the time, in
-# two windows in a row. One may be a stall that has passed.
-BUSY_SHARE = 0.8
+# The sampler lags if it falls behind in two windows in a row, as one may be a stall that has
+# passed. A backlog alone loses nothing, so it must also have lost samples, or have needed this many
+# seconds for one drain. The hardware's buffer holds 1.5 s of the finest samples.
+LONG_DRAIN = 0.4
+BUSY_SHARE = 0.8  # of the time. Such a host gets longer samples too, once the gap is worth it
 # It then takes at least twice the period, and one at which reading the samples needs no more than
 # the first share. The rest of a drain follows the GPU's work, so below the second nothing is won.
 READING_SHARE, LEAST_READING_SHARE = 0.3, 0.05
@@ -48,7 +50,8 @@ class Pace:
         if (length := now - self._began) < WINDOW:
             return
         behind = 0 < self._samples * self.period < length
-        lagging = behind and (self._lost or self._draining > BUSY_SHARE * length)
+        busy = self._draining > BUSY_SHARE * length and now > self._changed + STEADY
+        lagging = behind and (self._lost or batch.seconds > LONG_DRAIN or busy)
         self._lagging_windows = self._lagging_windows + 1 if lagging else 0
         each = self._reading / max(self._samples, 1)
         if self._lagging_windows >= 2 and each > LEAST_READING_SHARE * self.period:

@@ -17,7 +17,7 @@ static struct record {
 } *records;
 static _Atomic bool copies, paging;
 static _Atomic unsigned configured; /* the kinds of paging, as bits */
-static _Atomic size_t dropped;
+static _Atomic size_t dropped, unfetched;
 static size_t count;
 static double offset; /* one for all records, so that kernels which touch do not overlap */
 _Atomic bool tracing;
@@ -85,6 +85,7 @@ static bool paging_comes(const char *how) {
     return getenv("FAKE_PAGING") && !strcmp(getenv("FAKE_PAGING"), how);
 }
 
+enum { DRIVER_S_QUEUE = 5600 }; /* records. It silently drops any more, until the next flush */
 enum { PAGE = 1 << 16, PIECE = 32 * PAGE, HOST = 1 << 30 };
 #define KIND(name) CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_##name
 
@@ -97,7 +98,7 @@ static void trace_paging(int kind, size_t bytes, size_t unit, int gpu, double st
         const uint64_t to = unix_ns(start + (end - start) * (done + size) / bytes, offset);
         if (getenv("FAKE_DROPPED") && done / PIECE % 2)
             dropped++;
-        else if (!paging_comes("never"))
+        else if (!paging_comes("never") && unfetched++ < DRIVER_S_QUEUE)
             queue((struct record){.paging = {CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER, kind,
                                              size / unit, from * !paging_comes("untimed"), to,
                                              .srcId = to_gpu ? HOST : gpu,
@@ -199,7 +200,7 @@ CUptiResult cuptiActivityFlushAll(uint32_t flags) {
         return 0;
     const uint64_t now = seconds_on(own_clock()) * 1e9 + 1000;
     pthread_mutex_lock(&lock);
-    size_t given = 0;
+    size_t given = unfetched = 0;
     while (given < count && records[given].end <= now) {
         uint8_t *buffer;
         size_t size, most, used = 0;

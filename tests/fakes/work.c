@@ -127,7 +127,7 @@ static CUresult parameter(void *handle, bool with_symbol, size_t index, size_t *
         return CUDA_ERROR_INVALID_HANDLE;
     const size_t count =
         with_symbol && strstr((char *)f, "repeat") ? 2 : f != 1 && f != (size_t)BENCHMARK;
-    *size = index ? sizeof(int) : 0; /* the load stands for data, which no argument shows */
+    *size = index ? sizeof(uint64_t) : 0; /* the load stands for data, which no argument shows */
     return index < count ? 0 : CUDA_ERROR_INVALID_VALUE;
 }
 

@@ -229,6 +229,11 @@ def test_a_launch_with_a_far_larger_argument_is_timed_before_any_is_patched(fake
     assert covers(sizes["dp_flops"], 3e6 * len(counts), width=1)
 
 
+def test_arguments_that_take_turns_at_being_large_are_timed_only_once_each(fake):
+    fake.python("-g FLOPS_DP", COUNTS.format(counts=[9600, 9600 << 32] * 20, seconds=1e-4))
+    assert fake.logged_work()["patched"][2]
+
+
 def test_an_argument_that_numbers_the_launches_does_not_put_a_patch_off(fake):
     fake.python("-g FLOPS_DP", COUNTS.format(counts=range(3), seconds=1e-3))
     assert fake.logged_work()["patched"][1]

@@ -163,6 +163,21 @@ def test_a_failure_gives_its_cause_and_no_number(fake, settings, cause):
     assert run["resident"]["gpu_time"].value == approx(0.03, rel=0.05)
 
 
+def test_records_that_overflow_the_driver_s_queue_cost_only_their_own_region(fake):
+    code = f"""
+        gpu.use()
+        for name, size in (("before", {SIZE}), ("storm", 1 << 33), ("after", {SIZE})):
+            with region(name):
+                gpu.launch(0.004)
+                gpu.launch_faulting(size, 1e-4, 0.004)
+                gpu.sync()
+            time.sleep(0.5)
+    """
+    run = fake.python("-g MANAGED", code)
+    assert "may have dropped" in reasons(run["storm"])
+    assert [run[name]["gpu_page_faults"].value for name in ("before", "after")] == [FAULTS] * 2
+
+
 def test_a_system_that_reports_nothing_gives_no_zeros(fake):
     run = fake.python("-g MANAGED", PROGRAM, virtual_clock=True, FAKE_PAGING="never")
     assert "may not report them" in reasons(run["faulting"])

@@ -64,7 +64,7 @@ def launch(
     if isinstance(kernel, str):
         kernel = _address_of(kernel)
     load = (c_double * 10)(seconds, dfma, tensor, read, written, watts, dadd, ffma, hgmma, hmma)
-    count = ctypes.c_int(count)
+    count = ctypes.c_uint64(count)
     arguments = (c_void_p * 2)(ctypes.addressof(load), ctypes.addressof(count))
     if registers != 32:
         cuda.fake_set_registers(registers)

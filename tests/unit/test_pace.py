@@ -28,11 +28,19 @@ def test_a_host_that_keeps_up_has_the_finest_samples():
 
 def test_a_slower_host_gets_longer_samples_within_seconds():
     periods = []
-    for each in (240e-6, 1e-3):
+    for each in (300e-6, 1e-3):
         pace = Pace(FINEST, COARSEST, 0)
         run(pace, 0, 3, each)
         periods.append(pace.period)
-    assert periods == [1e-3, 4e-3]
+    assert periods == [2e-3, 4e-3]
+
+
+def test_a_host_that_barely_keeps_up_loses_no_samples_of_a_short_run_to_a_new_period():
+    pace = Pace(FINEST, COARSEST, 0)
+    now = run(pace, 0, 5, 227e-6)
+    assert pace.period == FINEST
+    run(pace, now, STEADY, 227e-6)
+    assert pace.period == 1e-3
 
 
 def test_the_finest_period_is_tried_again_once_the_host_is_free():

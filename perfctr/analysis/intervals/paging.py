@@ -12,6 +12,7 @@ from perfctr.model.intervals import Array
 from perfctr.recording import records as r
 
 MOST_ROWS = 1 << 18  # of stretches, and of events: 5 MB
+MOMENTS_OF_A_GAP = 1000  # an event at each marks the work that may lack records
 KINDS = {
     r.PAGING_FAULTS: p.PAGE_FAULTS,
     r.PAGING_TO_GPU: p.BYTES_TO_GPU,
@@ -22,6 +23,9 @@ KINDS = {
 def add_page_events(paging: Paging, records: Array) -> None:
     """The time in which several faults were being served counts once."""
     records = records[np.argsort(records["start"], kind="stable")]
+    gaps, records = (records[(records["role"] == r.PAGING_GAP) == own] for own in (True, False))
+    moments = np.linspace(gaps["start"], gaps["end"], MOMENTS_OF_A_GAP).ravel()
+    lost = table(PAGE_EVENT, len(moments), time=moments, what=p.GAP, amount=1)
     events = table(PAGE_EVENT, records, time=records["start"] // 2 + records["end"] // 2)
     for role, what in KINDS.items():
         events["what"][records["role"] == role] = what
@@ -29,7 +33,7 @@ def add_page_events(paging: Paging, records: Array) -> None:
     covered = np.maximum.accumulate(np.append(0, faults["end"]))[:-1]
     lengths = (faults["end"] - np.maximum(faults["start"], covered)).clip(0)
     times = table(PAGE_EVENT, events[is_fault], what=p.FAULT_TIME, amount=lengths)
-    paging.waiting = np.concatenate([paging.waiting, events, times])
+    paging.waiting = np.concatenate([paging.waiting, events, times, lost])
     paging.reported |= bool(len(records))
 
 

@@ -20,6 +20,10 @@ SILENT = (
 )
 NO_RECORDS = "another profiler had CUPTI's records of page faults. Run the two apart"
 MISPLACED = f"page faults came too late, or where GPU time was lost, to be given a place. {COMPARE}"
+OVERFLOWED = (
+    "page faults came faster than their records could be fetched, so the driver may have dropped "
+    "some. Try -g MANAGED alone, on a host with a free core"
+)
 UNTRACED = "the trace missed some of its launches. Leave out --kernels, and mark it as a region"
 UNFINISHED = "its latest page faults may be missing, until the process ends normally"
 
@@ -50,7 +54,8 @@ class PagingValues:
     ) -> None:
         self._obstacle = _obstacle(process, paging, describe)
         self._ended = process.facts.note(r.NOTE_PAGING_ENDED)
-        self._columns = {}
+        gaps = paging.sums[paging.sums["what"] == p.GAP]
+        self._gaps, self._columns = add_up(gaps["set"], gaps["whole"]), {}
         for what, name in enumerate(PAGING_NAMES):
             rows, unit = paging.sums[paging.sums["what"] == what], 1e9 ** (what == p.FAULT_TIME)
             amount, alone, whole, early, late = (
@@ -62,7 +67,7 @@ class PagingValues:
             self._columns[name] = amount.clip(low, high), low, high
 
     def of(self, number: int, obstacle: str | None = None) -> dict[str, Value]:
-        if why := self._obstacle or obstacle:
+        if why := self._obstacle or obstacle or (self._gaps[number] and OVERFLOWED):
             return dict.fromkeys(PAGING_NAMES, unavailable(why))
         values = {
             name: between(amounts[number], lows[number], highs[number])

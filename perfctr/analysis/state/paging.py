@@ -8,7 +8,7 @@ from perfctr.analysis.tables import no_rows
 from perfctr.model.intervals import Array
 
 # What an amount is of. Times are in nanoseconds.
-PAGE_FAULTS, FAULT_TIME, BYTES_TO_GPU, BYTES_TO_HOST = range(4)
+PAGE_FAULTS, FAULT_TIME, BYTES_TO_GPU, BYTES_TO_HOST, GAP = range(5)
 
 PAGE_EVENT = np.dtype([("time", "<i8"), ("what", "u1"), ("amount", "<f8")])
 # A span or a kernel. The set of a span that was `lost` is not known.
