@@ -3,7 +3,8 @@
 import argparse
 import gc
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from perfctr.cli.console import say
@@ -98,6 +99,16 @@ def _announce(plan: Plan, options: argparse.Namespace) -> None:
         say(line)
 
 
+def _with_caches(request: Request) -> Plan | None:
+    """They let verdicts name L1 and L2, but are not worth counting by windows."""
+    if request.counting in ("auto", "continuous") and request.needs_counters and not request.replay:
+        with suppress(PerfctrError):
+            groups = [*request.groups, *find_groups(["CACHES"])]
+            plan = make_plan(replace(request, groups=groups), may_fork=True)
+            return None if plan.why_windows else plan
+    return None
+
+
 def _plan(options: argparse.Namespace, groups: list[str], counting: str | None = None) -> Plan:
     request = _request(options, groups)
     request.counting = counting or request.counting
@@ -105,7 +116,7 @@ def _plan(options: argparse.Namespace, groups: list[str], counting: str | None =
         raise UsageError(NO_ROOFLINE)
     check_outputs(options.output, request.groups)
     check_program(request.command[0])
-    plan = make_plan(request, may_fork=True)
+    plan = (None if options.group else _with_caches(request)) or make_plan(request, may_fork=True)
     if plan.request.needs_counters:
         _confirm_permission(plan)
     return plan
@@ -129,7 +140,7 @@ def _record_the_most(options: argparse.Namespace, later: ExitStack) -> tuple[Pla
     """With no -g: ROOFLINE and ENERGY, less what this machine refuses and no option needs.
 
     If counters are refused, ROOFLINE is first tried from utilisation. FOOTPRINT comes and goes
-    with ENERGY, as both are NVML's.
+    with ENERGY, as both are NVML's, and CACHES with continuous counting.
     """
     needed = {
         "ROOFLINE": options.replay or options.counting != "auto" or draws_roofline(options.output),

@@ -43,8 +43,8 @@ print(json.dumps(planted))
 """
 
 
-# A seed, the layers' width and number, and the range of batches. The method was made on the first.
-@pytest.mark.parametrize("model", ["1 4096 8 16 48", "2 3072 12 12 56"])
+# A seed, the layers' width and number, and the range of batches. The first two shaped the method.
+@pytest.mark.parametrize("model", ["1 4096 8 16 48", "2 3072 12 12 56", "3 3584 10 14 44"])
 def test_thirty_among_2000_are_found_with_their_causes(card, model):
     pytest.importorskip("torch")
     run = card.measure("-g ROOFLINE", sys.executable, "-c", TRAINING, *model.split())

@@ -201,3 +201,14 @@ def test_an_unmarked_program_s_prediction_has_a_total(host):
     assert abs(total["predicted"] - truth) < total["error"] < 0.2 * truth
     latency = replace(here, regions=[whole, *(k for k in kernels if k.name == "chase")])
     assert perfctr.predict(latency, "H200")[-1].time.value is None
+
+
+@pytest.mark.parametrize("counting", ["auto", "windows"])
+def test_a_default_run_has_the_caches_only_where_they_need_no_windows(fake, counting):
+    code = """
+        gpu.use()
+        with region("work"): gpu.launch(0.01, read=1e9)
+    """
+    groups = {group.name for group in fake.python(f"--counting {counting}", code).result.groups}
+    assert "ROOFLINE" in groups
+    assert ("CACHES" in groups) == (counting == "auto")
