@@ -1,9 +1,9 @@
 name: MANAGED
 summary: Page faults of managed memory, their time, and the bytes that migrate
 description: |
-  From CUPTI's records of unified memory, each of which goes to the region or kernel that the GPU
-  was in at that moment. The time is that in which the driver was serving a fault of the GPU. Bytes
-  include prefetches, and leave out moves between GPUs. It has been tested only against a fake GPU.
+  From the driver's own counters, which are read every half millisecond. The time is that in which
+  faults kept coming: those half milliseconds that had any. Bytes include prefetches, and leave out
+  moves between GPUs.
 headline: [page_fault_share, migrated_to_gpu_bytes, migrated_to_host_bytes]
 metrics:
   gpu_page_faults: {label: GPU page faults, unit: "", formula: gpu_page_faults}

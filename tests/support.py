@@ -129,7 +129,8 @@ class Cli:
             return self.measure(options, *self.script(code), **settings)
         # That clock is for one thread. A script that waited for the GIL would lose time on it.
         script = self.script(STOP_WATCHING_THREAD + textwrap.dedent(code))
-        return self.measure(options, "env", f"LD_PRELOAD={self.virtual_clock}", *script, **settings)
+        preloaded = f"{self.environment.get('LD_PRELOAD', '')} {self.virtual_clock}".strip()
+        return self.measure(options, "env", f"LD_PRELOAD={preloaded}", *script, **settings)
 
     @property
     def virtual_clock(self):

@@ -27,7 +27,7 @@ void perfctr_recording_drain(void) {
     if (!session_enter())
         return;
     gpus_finish();
-    paging_end(gpus_left_idle());
+    paging_end();
     session_leave();
 }
 
@@ -91,11 +91,10 @@ void perfctr_recording_end(void) {
         return;
     gpus_finish();
     torch_profiler_check();
-    paging_end(gpus_left_idle());
+    paging_end();
     gpus_let_go();
     gpus_forget();
     names_clear();
-    paging_forget();
     trace_forget();
     regions_forget();
     implicit_forget();

@@ -3,8 +3,6 @@
 #include <fnmatch.h>
 #include <stddef.h>
 
-#include "base/plan.h"
-
 /* Matched by name, first match first, so that the variants of later CUDA releases are seen too. */
 static const struct {
     const char *pattern;
@@ -25,8 +23,6 @@ static const struct {
     {"cuLibraryUnload*", UNLOAD},
     {"cuModuleGetFunction", FIND_KERNEL},
     {"cuLibraryGetKernel", FIND_KERNEL},
-    {"cuCtxCreate*", NEW_CONTEXT},
-    {"cuDevicePrimaryCtxRetain*", NEW_CONTEXT},
     {"cuCtxDestroy*", END_CONTEXT},
     {"cuCtxDetach*", END_CONTEXT},
     {"cuDevicePrimaryCtxRe[ls]e*", END_CONTEXT},
@@ -71,6 +67,6 @@ static const struct {
 enum role role_of(const char *call) {
     for (size_t i = 0; i < sizeof rules / sizeof *rules; i++)
         if (fnmatch(rules[i].pattern, call, 0) == 0)
-            return rules[i].role == NEW_CONTEXT && !plan.paging ? NONE : rules[i].role;
+            return rules[i].role;
     return NONE;
 }

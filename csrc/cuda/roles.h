@@ -13,7 +13,6 @@ enum role {
     GREEN_CONTEXT,
     UNLOAD,
     FIND_KERNEL,
-    NEW_CONTEXT, /* only under a plan with paging */
     END_CONTEXT,
     KERNEL,
     KERNEL_EX,

@@ -44,8 +44,6 @@
     X(Unsubscribe)                                                                                 \
     X(EnableCallback)                                                                              \
     X(GetCallbackName)                                                                             \
-    X(ActivityConfigureUnifiedMemoryCounter)                                                       \
-    X(ActivityGetNumDroppedRecords)                                                                \
     X(ActivityRegisterCallbacks)                                                                   \
     X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord)
 

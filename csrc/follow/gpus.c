@@ -13,6 +13,7 @@
 #include "journal/journal.h"
 #include "letting_go.h"
 #include "rest.h"
+#include "sources/paging.h"
 #include "sources/trace.h"
 #include "timer.h"
 
@@ -92,6 +93,7 @@ static void attach(struct gpu *gpu) {
         return;
     char uuid[256] = "";
     contexts_announce_gpu(ordinal(gpu), uuid);
+    paging_begin(ordinal(gpu));
     launches_attach(&gpu->launches, ordinal(gpu), gpu->context, uuid);
     if (attached(gpu))
         session_drain_at_exit();
@@ -410,10 +412,6 @@ void gpus_finish(void) {
     state.finished = state.uncertain = true;
     table_clear(&state.missed);
     callbacks_watch_work(true);
-}
-
-bool gpus_left_idle(void) {
-    return !state.left_busy;
 }
 
 void gpus_let_go(void) {

@@ -43,9 +43,6 @@ bool gpus_capturing(void);
 /* Waits for the GPUs, journals what is left and lets go of them for the rest of the recording. */
 void gpus_finish(void);
 
-/* Whether each had finished its work when it was let go. */
-bool gpus_left_idle(void);
-
 /* After that, finalizes CUPTI if that is safe, so that the program goes on at its full speed. */
 void gpus_let_go(void);
 void gpus_forget(void);

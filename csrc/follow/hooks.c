@@ -197,8 +197,6 @@ static void on_call(enum role role, const CUpti_CallbackData *call) {
     } else if (role == BEGIN_CAPTURE) {
         began_capture = true;
         gpus_capture_begins();
-    } else if (role == NEW_CONTEXT) {
-        paging_begin();
     } else if (role == BUILD_GRAPH) {
         gpus_before_graph();
     } else if (role == UNLOAD) {
@@ -214,7 +212,6 @@ static void on_call(enum role role, const CUpti_CallbackData *call) {
         paging_see_allocation(call->functionName);
         begin_call(call, DRIVER_ALLOCATION, NULL);
     } else if (role >= KERNEL) {
-        paging_begin(); /* if the context's creation was not seen */
         on_work(role, call);
     }
 }
@@ -312,9 +309,6 @@ void hooks_install_late(void) {
         hooks_install();
     if (callbacks_subscribed())
         gpus_join_late();
-    CUcontext context = NULL;
-    if (plan.paging && callbacks_subscribed() && !driver.CtxGetCurrent(&context))
-        paging_begin();
 }
 
 void hooks_remove(void) {

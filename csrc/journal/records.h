@@ -90,7 +90,6 @@ enum note_topic {
     NOTE_CODE_UNSEEN,    /* the saved matrix instructions may not be all */
     NOTE_MANAGED_MEMORY, /* the program has allocated some */
     NOTE_PAGING_FAILED,
-    NOTE_PAGING_ENDED, /* every PAGING record is in the journal */
 };
 
 /* A failure's code is the vendor's, or one of these. */
@@ -98,7 +97,8 @@ enum failure_code {
     CUPTI_FINALIZED = 10000,
     TRACE_CAN_DEADLOCK,
     GRAPH_IDS_REPEAT,
-    RECORDS_DROPPED,
+    NO_UVM_TOOLS,
+    UVM_REFUSED,
 };
 
 enum name_flag { NAME_WHOLE_RUN = 1, NAME_KERNEL = 2, NAME_FILTERED = 4 };
@@ -470,10 +470,14 @@ struct followed_record {
     uint32_t unused_end[2];
 };
 
-enum paging_role { PAGING_FAULTS = 1, PAGING_TO_GPU, PAGING_TO_HOST, PAGING_GAP };
+enum paging_role { PAGING_FAULTS = 1, PAGING_TO_GPU, PAGING_TO_HOST };
 
-/* The driver served that many page faults of a GPU, or migrated that many bytes. In a gap, records
- * of either kind may have been lost. */
+/* The driver's counters of paging are read after sleeps of this many nanoseconds. */
+enum paging_pace {
+    PAGING_PERIOD = 500000,
+};
+
+/* Between two readings, it served that many page faults of a GPU, or migrated that many bytes. */
 struct paging_record {
     uint8_t kind, gpu, role, unused[5];
     int64_t amount;

@@ -1,9 +1,6 @@
 /* The fields that are read have kept their places in every version of these records. */
 #include "activities.h"
 
-#include <stdatomic.h>
-
-#include "base/plan.h"
 #include "base/table.h"
 #include "base/util.h"
 #include "cuda/callbacks.h"
@@ -11,7 +8,6 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct table shapes;
-static _Atomic uint64_t pagings, paged_gpus; /* records since the last flush; GPUs as bits */
 
 static uint32_t shape_number(const CUpti_ActivityKernel9 *kernel) {
     struct shape_record shape = {.kind = RECORD_SHAPE,
@@ -80,45 +76,6 @@ void activities_journal_copy(const CUpti_Activity *record, int64_t offset) {
                                             .flags = COPY_FILL});
 }
 
-#define IS(name) (counter->counterKind == CUPTI_ACTIVITY_UNIFIED_MEMORY_COUNTER_KIND_##name)
-
-void activities_journal_paging(const CUpti_ActivityUnifiedMemoryCounter3 *counter, int64_t offset) {
-    const uint8_t role = IS(GPU_PAGE_FAULT) * PAGING_FAULTS +
-                         IS(BYTES_TRANSFER_HTOD) * PAGING_TO_GPU +
-                         IS(BYTES_TRANSFER_DTOH) * PAGING_TO_HOST;
-    const uint32_t gpu = role == PAGING_TO_GPU ? counter->dstId : counter->srcId;
-    if (!role)
-        return;
-    if (gpu >= MAX_GPUS || !activities_are_on_our_clock(counter->start, offset) ||
-        counter->end < counter->start) {
-        journal_note(NOTE_PAGING_FAILED, 0, RECORDS_DROPPED, "");
-        return;
-    }
-    journal_write(&(struct paging_record){.kind = RECORD_PAGING,
-                                          .gpu = gpu,
-                                          .role = role,
-                                          .amount = counter->value,
-                                          .start = counter->start - offset,
-                                          .end = counter->end - offset});
-    paged_gpus |= UINT64_C(1) << gpu;
-    pagings++;
-}
-
-/* The driver queues these events for CUPTI. When that queue is full it drops them, and CUPTI counts
- * no dropped record. On an H200 that happened after 5,600 to 15,000 records. */
-enum { ROOM_FOR_PAGINGS = 4000 };
-
-void activities_flushed(int64_t since) {
-    const uint64_t gpus = atomic_exchange(&pagings, 0) > ROOM_FOR_PAGINGS ? paged_gpus : 0;
-    for (int gpu = 0; gpu < MAX_GPUS; gpu++)
-        if (gpus >> gpu & 1)
-            journal_write(&(struct paging_record){.kind = RECORD_PAGING,
-                                                  .gpu = gpu,
-                                                  .role = PAGING_GAP,
-                                                  .start = since,
-                                                  .end = now_ns()});
-}
-
 void activities_clear(void) {
     pthread_mutex_lock(&lock);
     table_clear(&shapes);
@@ -128,5 +85,4 @@ void activities_clear(void) {
 void activities_forget(void) {
     pthread_mutex_init(&lock, NULL);
     shapes = (struct table){0};
-    pagings = paged_gpus = 0;
 }

@@ -1,4 +1,4 @@
-/* Journals the kernel trace's records of kernels, copies and paging. Any thread may call these. */
+/* Journals the kernel trace's records of kernels and copies. Any thread may call these. */
 #pragma once
 
 #include "cuda/vendor.h"
@@ -11,11 +11,6 @@ void activities_journal_kernel(const CUpti_ActivityKernel9 *kernel, uint32_t sym
 bool activities_are_on_our_clock(uint64_t start, int64_t offset);
 
 void activities_journal_copy(const CUpti_Activity *record, int64_t offset);
-
-void activities_journal_paging(const CUpti_ActivityUnifiedMemoryCounter3 *counter, int64_t offset);
-
-/* CUPTI has handed over its records. It last did so at that time. */
-void activities_flushed(int64_t since);
 
 void activities_clear(void);
 

@@ -33,7 +33,7 @@ static _Atomic uint64_t launched_names[REMEMBERED];
 static struct {
     uint64_t wanted[FOR_WARM_UP + 1], held; /* by GPU, as bits */
     atomic_bool running;
-    bool registered, flushing, kept;
+    bool registered, flushing;
     bool in_resource_callback, postponed;
     bool refused, names_stale;
     uint32_t last_graph; /* the correlation ID of the latest graph that was traced */
@@ -42,7 +42,6 @@ static struct {
 } state;
 static struct fault fault = {.topic = NOTE_TRACE_FAILED, .delay = SECOND / 4};
 static atomic_bool accepting;
-static _Atomic int64_t flushed_at;
 /* A launch that CUPTI is patching can hang for good if another thread flushes meanwhile. */
 static pthread_mutex_t flush_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -91,31 +90,22 @@ static void CUPTIAPI read_buffer(CUcontext context, uint32_t stream, uint8_t *bu
     while (accepting && used && next_record(buffer, used, &record)) {
         if (record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL)
             journal_kernel((const CUpti_ActivityKernel9 *)record, offset);
-        else if (record->kind == CUPTI_ACTIVITY_KIND_UNIFIED_MEMORY_COUNTER)
-            activities_journal_paging((const void *)record, offset);
         else if (plan.slicing)
             activities_journal_copy(record, offset);
     }
     free(buffer);
 }
 
-CUptiResult trace_flush(uint32_t how) {
-    const int64_t since = atomic_exchange(&flushed_at, now_ns());
-    const CUptiResult result = cupti.ActivityFlushAll(how);
-    activities_flushed(since);
-    return result;
-}
-
-/* Without this, the end of a burst would wait in CUPTI for the next one. Records of paging are
- * lost unless they are fetched every few milliseconds. */
+/* Without this, the end of a burst would wait in CUPTI for the next one. */
 static void *keep_flushing(void *unused) {
     session_hide_thread();
     driver.ThreadExchangeStreamCaptureMode(&(CUstreamCaptureMode){CU_STREAM_CAPTURE_MODE_RELAXED});
-    for (flushed_at = now_ns(); accepting; sleep_ns(5 * MILLISECOND)) {
-        const bool due = plan.paging || now_ns() > flushed_at + FLUSH_PERIOD;
+    for (int64_t due = now_ns() + FLUSH_PERIOD; accepting; sleep_ns(5 * MILLISECOND)) {
         pthread_mutex_lock(&flush_lock);
-        if (due && !state.held && !torch_profiler_seen())
-            trace_flush(0);
+        if (now_ns() > due && !state.held && !torch_profiler_seen()) {
+            cupti.ActivityFlushAll(0);
+            due = now_ns() + FLUSH_PERIOD;
+        }
         pthread_mutex_unlock(&flush_lock);
     }
     return unused;
@@ -136,31 +126,16 @@ static bool stop(void) {
     return switch_kinds(cupti.ActivityDisable, "cuptiActivityDisable");
 }
 
-static bool register_buffers(struct fault *blamed) {
+static bool start(void) {
+    callbacks_wake();
     if (!state.registered) {
-        if (!FAULT_TRY(blamed, cupti.ActivityRegisterCallbacks(provide_buffer, read_buffer),
+        if (!FAULT_TRY(&fault, cupti.ActivityRegisterCallbacks(provide_buffer, read_buffer),
                        "cuptiActivityRegisterCallbacks"))
             return false;
         accepting = true;
         state.registered = true;
         state.flushing = start_thread(&state.flusher, keep_flushing);
     }
-    return true;
-}
-
-bool trace_keep_buffers(struct fault *blamed) {
-    return state.kept = register_buffers(blamed);
-}
-
-void trace_give_up_buffers(void) {
-    state.kept = false;
-    trace_finish(false);
-}
-
-static bool start(void) {
-    callbacks_wake();
-    if (!register_buffers(&fault))
-        return false;
     const bool started = switch_kinds(cupti.ActivityEnable, "cuptiActivityEnable");
     if (!started)
         stop(); /* some kinds may be on */
@@ -262,8 +237,8 @@ void trace_finish(bool idle) {
         return;
     const uint32_t how = is_wanted() ? 0 : CUPTI_ACTIVITY_FLAG_FLUSH_FORCED;
     if (state.registered && idle && !torch_profiler_seen())
-        (void)FAULT_TRY(&fault, trace_flush(how), "cuptiActivityFlushAll");
-    if (is_wanted() || state.kept) /* by another GPU, or for paging */
+        (void)FAULT_TRY(&fault, cupti.ActivityFlushAll(how), "cuptiActivityFlushAll");
+    if (is_wanted()) /* by another GPU */
         return;
     accepting = false;
     if (state.flushing)

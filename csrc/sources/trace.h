@@ -5,8 +5,6 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "cuda/vendor.h"
-
 /* Each GPU may want the trace on, and each may hold it off, which outranks that. */
 enum trace_use { FOR_BURST, FOR_SLICE, FOR_CUBIN, FOR_WARM_UP };
 void trace_want(int gpu, enum trace_use use, bool on);
@@ -35,12 +33,6 @@ void trace_finish(bool idle);
  * end of the call that caused the callback. */
 void trace_in_resource_callback(bool inside);
 void trace_finish_if_postponed(void);
-
-/* Has CUPTI's buffers read and flushed for other records too, whether or not the trace is on. */
-struct fault;
-bool trace_keep_buffers(struct fault *fault);
-void trace_give_up_buffers(void);
-CUptiResult trace_flush(uint32_t how);
 
 /* Turns it off and finishes, whoever wants it. All GPUs must be idle. False if it is still on. */
 bool trace_let_go(void);

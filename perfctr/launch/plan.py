@@ -40,7 +40,7 @@ MOST_LAUNCHES = 1_000_000  # that a process lists by kernel
 PEER_LIBRARIES = ("nccl", "nvshmem", "cross_device_reduce", "deep_ep")
 CANNOT_REST = (
     "--rest has no effect here. CUPTI must stay attached for --kernels, --ops, --lines, --pauses, "
-    "--replay, MANAGED and counting by windows."
+    "--replay and counting by windows."
 )
 
 
@@ -233,9 +233,9 @@ class Plan:
 
     @property
     def may_rest(self) -> bool:
-        """Finalizing CUPTI would end its windows, and its records of kernels and page faults."""
+        """Finalizing CUPTI would end its windows, and its records of kernels."""
         request = self.request
-        attached = request.selection.kernels or request.needs_paging or request.replay
+        attached = request.selection.kernels or request.replay
         return request.rest and request.has_slices and not (attached or self.why_windows)
 
     def create_folder(self, timeline: Timeline | None = None) -> RunFolder:

@@ -18,10 +18,6 @@ CUPTI_ERRORS = {
     17: "an invalid counter name",
     26: "the counters are in use",
     27: "not supported",
-    28: "this system cannot profile managed memory",
-    29: "this GPU cannot profile managed memory",
-    30: "managed memory is profiled only if all GPUs are peers; set CUDA_VISIBLE_DEVICES to one",
-    31: "managed memory cannot be profiled under MPS",
     33: "not supported on a virtual GPU",
     35: "permission denied",
     36: "another profiling interface is in use",
@@ -55,6 +51,7 @@ DRIVER_ERRORS = {
     804: "the forward-compatibility driver does not support this GPU",
     900: "a stream capture was under way",
 }
+UVM_TOOLS = "/dev/nvidia-uvm-tools"  # which counts page faults
 # The library's own codes. No call has returned them.
 OWN_FAILURES = {
     records.CUPTI_FINALIZED: "CUPTI had stopped itself after a fatal error",
@@ -62,7 +59,10 @@ OWN_FAILURES = {
         "the program's CUPTI is 13.0.48, whose kernel trace can hang or crash it. "
         "`pip install nvidia-cuda-cupti==13.0.85` mends that, also beside PyTorch 2.9"
     ),
-    records.RECORDS_DROPPED: "CUPTI dropped records, or gave some with no time or GPU",
+    records.NO_UVM_TOOLS: (
+        f"{UVM_TOOLS} cannot be opened. A container must be given it, and WSL has none"
+    ),
+    records.UVM_REFUSED: "the driver's nvidia-uvm module refused to count them",
     records.GRAPH_IDS_REPEAT: (
         "this CUPTI confuses the launches of graphs once a process has been traced before. "
         "Measure once in each process, or install nvidia-cuda-cupti 13.1.115 or later"

@@ -1,5 +1,6 @@
 """Everything that `--check-permissions` finds out."""
 
+import os
 from dataclasses import asdict
 from typing import Any
 
@@ -12,7 +13,7 @@ from perfctr.groups.utilization import served
 from perfctr.model.errors import PerfctrError
 from perfctr.nvidia import nvml
 from perfctr.nvidia.catalog import Survey, fit_each, survey
-from perfctr.nvidia.failure import VendorError
+from perfctr.nvidia.failure import UVM_TOOLS, VendorError
 from perfctr.nvidia.gpm import NO_GPM, Gpm, gives_totals
 from perfctr.nvidia.isolated import isolated
 from perfctr.nvidia.libraries import Libraries, find_libraries, find_nvml, version_text
@@ -43,6 +44,8 @@ def _group_states(
         lacking = group.sensor_names - sensors
         if (group.sensor_names or group.needs_paging) and not timed:
             problems[name] = "no GPU to measure"
+        elif group.needs_paging and not os.access(UVM_TOOLS, os.R_OK | os.W_OK):
+            problems[name] = f"{UVM_TOOLS} cannot be opened"
         elif lacking & MEMORY_NAMES:
             problems[name] = "NVML does not report the memory in use"
         elif lacking:

@@ -26,6 +26,7 @@ def build(folder, compiler="cc"):
         ("libcupti.so.13", cupti, driver),
         ("libnvidia-ml.so.1", ["nvml.c"], []),
         ("virtual_clock.so", ["clock.c"], ["-ldl"]),
+        ("uvm.so", ["uvm.c"], ["-ldl"]),
     ):
         target = ["-o", folder / name, f"-Wl,-soname,{name}", *others, "-lm"]
         subprocess.run([compiler, *flags, *(HERE / each for each in sources), *target], check=True)

@@ -59,10 +59,6 @@ CUresult cuInit(unsigned flags) {
     return 0;
 }
 
-bool fake_is_initialised(void) {
-    return initialised;
-}
-
 CUresult cuDriverGetVersion(int *version) {
     MAY_FAIL;
     *version = setting("FAKE_CUDA", 13000);

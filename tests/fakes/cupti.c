@@ -109,7 +109,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     subscriber = callback;
     sessions++;
-    fake_hooks = (struct fake_hooks){deliver, on_work, tracing_cost, trace_work};
+    fake_hooks = (struct fake_hooks){deliver, on_work, tracing_cost, trace_kernel};
     *handle = (CUpti_SubscriberHandle)&subscriber;
     return 0;
 }

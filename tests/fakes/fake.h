@@ -18,8 +18,8 @@
  *   FAKE_LAUNCH_US  a launch takes the host that long while the trace is on
  *   FAKE_FINALIZE_MS  how long cuptiFinalize takes once it has detached (2)
  *   FAKE_ONE_HANDLE  kernels of one name have one handle, as when one is loaded after another
- *   FAKE_DROPPED  the PC sampler drops samples, and CUPTI every other record of paging
- *   FAKE_PAGING  its records come `late` (only in a forced flush), `untimed`, or `never`
+ *   FAKE_DROPPED  the PC sampler drops samples
+ *   FAKE_UVM  the device of uvm.c is `missing` or `refusing`, or that of driver `550` or `560`
  *   FAKE_PEERS_READY  NCCL's kernels end by themselves
  *   FAKE_LOG    all work is logged, even if it draws no power and no sampler runs
  *   FAKE_LOSE   FIRST:COUNT  the sampler loses that many samples from that one with work on
@@ -107,11 +107,11 @@ extern struct fake_hooks {
                      const void *params, CUresult *result, const struct launched *kernel);
     double (*slowdown)(CUcontext context, const struct launched *kernel, bool from_graph);
     double (*tracing_cost)(const struct launched *kernel); /* the GPU's seconds */
-    void (*queued)(CUcontext context, const struct launched *kernel, double start, double end);
+    void (*queued)(const struct launched *kernel, double start, double end);
 } fake_hooks;
 
 void fake_synchronize(CUcontext context);
-bool fake_is_initialised(void);
+__attribute__((weak)) void fake_uvm_page(unsigned char gpu, struct paged, double start, double end);
 
 /* Waits for all contexts. Later calls are numbered from 1 again. `finalized.0` gets a line. */
 void fake_finalize(void);

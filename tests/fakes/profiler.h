@@ -35,7 +35,7 @@ struct image {
 extern _Atomic bool tracing, profiler_initialized;
 void trace_finalize(void);
 double tracing_cost(const struct launched *kernel);
-void trace_work(CUcontext context, const struct launched *kernel, double start, double end);
+void trace_kernel(const struct launched *kernel, double start, double end);
 
 /* The API version, and whether the calling thread is in a resource callback. */
 int fake_release_number(void);

@@ -54,7 +54,9 @@ static void execute(struct launched work, bool from_graph) {
         close(log);
     }
     if (fake_hooks.queued)
-        fake_hooks.queued(CURRENT, &work, start, end);
+        fake_hooks.queued(&work, start, end);
+    if (fake_uvm_page)
+        fake_uvm_page(0xa0 + fake_card_of(CURRENT->device), work.paged, start, end);
     if (slowdown > 1 && !CURRENT->patching) /* a launch blocks inside a range that patches */
         fake_synchronize(CURRENT);
 }

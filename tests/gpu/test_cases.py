@@ -112,7 +112,7 @@ def test_page_faults_and_migrated_bytes(card, cases, within, options):
     within("to the host", run["to_and_fro"]["migrated_to_host_bytes"], 4 * size, 0.02)
     within("and back", run["to_and_fro"]["migrated_to_gpu_bytes"], 5 * size, 0.02)
     assert faulting["gpu_page_faults"].value > 0
-    assert faulting["page_fault_time"].value <= faulting["gpu_time"].value
+    within("faulting", faulting["page_fault_time"], faulting["gpu_time"].value, 0.1)
     assert judge(faulting).bound == "page faults"
     assert run["resident"]["gpu_page_faults"].ends[0] == 0
 

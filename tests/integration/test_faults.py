@@ -1,6 +1,7 @@
 """When a vendor call fails, the program is unharmed and the user learns why."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -132,7 +133,7 @@ def test_check_permissions_fails_with_the_cause_and_says_what_works(fake, variab
         "ENERGY",
         "UTIL",
         "FOOTPRINT",
-        "MANAGED",
+        *["MANAGED"] * os.access("/dev/nvidia-uvm-tools", os.W_OK),
     }
 
 

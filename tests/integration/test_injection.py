@@ -42,8 +42,6 @@ RENAMED = {
 LINES = [call for call in LIBRARY if re.search("PCSampling|Crc", call)]
 ONLY_WITH = {
     **dict.fromkeys(LINES, "--lines"),
-    "cuptiActivityConfigureUnifiedMemoryCounter": "MANAGED",
-    "cuptiActivityGetNumDroppedRecords": "MANAGED",
     "cuptiFinalize": "--rest",
     "cuptiSassMetricsUnsetConfig": "windows after the sampler",
     "cuptiUnsubscribe": "another call's failure",

@@ -29,7 +29,7 @@ def add_spans(paging, edges, **columns):
 
 
 def sums(paging, what=PAGE_FAULTS, column="amount"):
-    return dict(paging.sums[paging.sums["what"] == what][["set", column]].tolist())
+    return pytest.approx(dict(paging.sums[paging.sums["what"] == what][["set", column]].tolist()))
 
 
 @pytest.mark.parametrize("lag", [-3, 0, 3])
@@ -57,13 +57,21 @@ def test_one_long_span_keeps_few_rows_and_loses_no_fault():
     assert (sums(paging), sums(paging, FAULT_TIME)) == ({1: 50_000}, {1: 20 * 50_000})
 
 
-def test_faults_that_overlap_count_their_time_once_and_one_at_an_edge_may_be_on_either_side():
+def test_a_reading_across_an_edge_is_shared_by_time_and_may_be_all_on_either_side():
     paging = Paging()
-    add_faults(paging, [110, 100, 105, 985])
+    add_faults(paging, [100, 985])
     add_spans(paging, [0, 1000, 2000], set=[1, 2])
     fold.place_page_events(paging, None, NEVER, SLACK)
-    assert sums(paging, FAULT_TIME) == {1: 30 + 20, 2: 0}
-    assert (sums(paging), sums(paging, column="late")) == ({1: 4, 2: 0}, {1: 3, 2: 1})
+    assert sums(paging, FAULT_TIME) == {1: 20 + 15, 2: 5}
+    assert [sums(paging, column=end) for end in ("least", "most")] == [{1: 1, 2: 0}, {1: 2, 2: 1}]
+
+
+def test_a_late_reading_may_have_had_faults_for_only_a_moment():
+    paging = Paging()
+    add_faults(paging, [100], 50_000_000)
+    add_spans(paging, [0, 10**8], set=1)
+    fold.place_page_events(paging, None, NEVER, SLACK)
+    assert sums(paging, FAULT_TIME, "least") == {1: fold.PROMPT}
 
 
 @pytest.mark.parametrize(("start", "misplaced"), [(50, True), (20_050, False), (30_050, True)])

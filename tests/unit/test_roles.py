@@ -20,8 +20,7 @@ QUEUES_WORK = re.compile("cu(Memcpy|Memset|Launch(?!HostFunc)|GraphLaunch)")
 @pytest.fixture(scope="module")
 def role_of(tmp_path_factory):
     library = tmp_path_factory.mktemp("roles") / "roles.so"
-    build = ["cc", "-shared", "-fPIC", "-D_GNU_SOURCE", "-I.", "cuda/roles.c", "base/plan.c"]
-    subprocess.check_call([*build, "-o", library], cwd=ROOT / "csrc")
+    subprocess.check_call(["cc", "-shared", "-fPIC", ROOT / "csrc/cuda/roles.c", "-o", library])
     return lambda name: ctypes.CDLL(library).role_of(name.encode())
 
 

@@ -8,19 +8,17 @@ from perfctr.analysis.tables import no_rows
 from perfctr.model.intervals import Array
 
 # What an amount is of. Times are in nanoseconds.
-PAGE_FAULTS, FAULT_TIME, BYTES_TO_GPU, BYTES_TO_HOST, GAP = range(5)
+PAGE_FAULTS, FAULT_TIME, BYTES_TO_GPU, BYTES_TO_HOST = range(4)
 
-PAGE_EVENT = np.dtype([("time", "<i8"), ("what", "u1"), ("amount", "<f8")])
+# What came between two times: probably that `amount`, and at least what is `sure`.
+PAGE_EVENT = np.dtype(
+    [("start", "<i8"), ("end", "<i8"), ("what", "u1"), ("amount", "<f8"), ("sure", "<f8")]
+)
 # A span or a kernel. The set of a span that was `lost` is not known.
 PAGED_STRETCH = np.dtype([("start", "<i8"), ("end", "<i8"), ("set", "<i4"), ("lost", "?")])
-# `whole` is all that fell into a set's time, and `early` and `late` the same with the clocks apart.
-# Kernels that run at once each get a part of it as their `amount`, and none of it as `alone`.
+# An event that is not in one stretch alone is shared by time, and is only in the `most` of each.
 PAGING_SUM = np.dtype(
-    [
-        ("set", "<i4"),
-        ("what", "u1"),
-        *((name, "<f8") for name in ("amount", "alone", "whole", "early", "late")),
-    ]
+    [("set", "<i4"), ("what", "u1"), *((name, "<f8") for name in ("amount", "least", "most"))]
 )
 
 
@@ -30,5 +28,4 @@ class Paging:
     stretches: Array = no_rows(PAGED_STRETCH)  # the latest, for events that come late
     sums: Array = no_rows(PAGING_SUM)
     forgotten: int = 0  # the end of the stretches that have been dropped
-    reported: bool = False  # there has been an event
-    misplaced: bool = False  # and one whose stretch is not known
+    misplaced: bool = False  # there has been an event whose stretch is not known

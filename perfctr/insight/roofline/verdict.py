@@ -74,8 +74,13 @@ def _nearest(shares: dict[str, float]) -> str:
 
 
 def _by_page_faults(region: Region, seconds: float, end: int) -> Verdict | None:
-    served = min(_at(region.metrics.get(PAGE_FAULT_TIME), end), seconds)
-    return Verdict(region, PAGE_FAULTS, gain=served) if served > MOSTLY * seconds else None
+    """A trickle of faults fills the time too, but leaves the region free to reach a roof. One that
+    is shorter than a reading of the faults may have only its neighbour's."""
+    faulting = region.metrics.get(PAGE_FAULT_TIME)
+    served = min(_at(faulting, end), seconds) * bool(_at(faulting, -1))
+    reached = max(region.number(key) or 0 for key in ("compute_of_peak", "memory_of_peak")) / 100
+    mostly = served > MOSTLY * seconds and reached < BOUND_FROM
+    return Verdict(region, PAGE_FAULTS, gain=served) if mostly else None
 
 
 def _held_up(region: Region, seconds: float, end: int) -> Verdict | None:

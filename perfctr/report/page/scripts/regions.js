@@ -1,7 +1,7 @@
 // The tree of regions, and the ranking by the time to gain.
 const FIRST_OF_THE_RANKING = 5;
 const GAIN = "Could gain";
-const boundClass = (verdict) => (["memory", "compute", "latency", "launches", "waiting", "copies"].includes(verdict?.bound) ? verdict.bound : "other");
+const boundClass = (verdict) => (["memory", "compute", "latency", "launches", "waiting", "copies", "page faults"].includes(verdict?.bound) ? verdict.bound.replace(" ", "-") : "other");
 
 function valueCell(value, unit) {
   if (!value) return numberCell();
