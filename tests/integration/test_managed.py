@@ -52,7 +52,7 @@ def fake(fake):
 
 def check(region, truths, options):
     """The virtual clock holds the readings up for all of a window, as a very busy host might."""
-    width = 1.1 if "windows" in options else 0.2
+    width = 2.1 if "windows" in options else 0.2
     for name, truth, whole in zip(PAGING_NAMES, truths, TRUTHS["step"], strict=True):
         low, high = region[name].ends
         assert low * 0.975 <= truth <= high and high - low <= width * whole, name

@@ -41,8 +41,8 @@ HELD_UP = "perfctr held the program up to set up or count on another GPU or cont
 CUT_SHORT = "the process ended abruptly, so what followed its last timed launch is left out"
 JOURNAL_ENDED = "the journal ends before the process did. Let it exit normally, with room in TMPDIR"
 TRACED = (
-    "tracing every launch can leave the GPU idle for longer, so the program alone may take less "
-    "time. Leave out --kernels"
+    "tracing launches can leave the GPU idle for longer, so the program alone may take less time. "
+    "With -m and no --kernels, few are traced"
 )
 SAMPLER_STARTED = (
     "--lines holds up the first kernel for about 0.3 s, which may be in this time. Launch one "
