@@ -18,6 +18,7 @@
 #include "perfctr.h"
 #include "sources/activities.h"
 #include "sources/cubins.h"
+#include "sources/instructions.h"
 #include "sources/matrices.h"
 #include "sources/paging.h"
 #include "sources/trace.h"
@@ -92,6 +93,7 @@ void perfctr_recording_end(void) {
     gpus_finish();
     torch_profiler_check();
     paging_end();
+    instructions_recording_ends();
     gpus_let_go();
     gpus_forget();
     names_clear();

@@ -195,6 +195,7 @@ void gpus_context_ending(CUcontext context) {
     trace_in_resource_callback(true);
     if (gpu)
         release(gpu);
+    instructions_context_ending(context);
     trace_in_resource_callback(false);
 }
 

@@ -139,7 +139,8 @@ static struct draw draw_mix(struct launches *l, const struct work *work, bool no
     struct kernel *const kernel = work->kernel;
     const struct draw none = {.pass = -1};
     if (!plan.mixes || !may_count(l) || work->flags != LAUNCH_KERNEL || work->cooperative ||
-        (kernel->loaded_at && !kernel->has_flops))
+        (kernel->loaded_at && !kernel->has_flops) ||
+        !instructions_can_be_counted(l->track.gpu, l->track.context))
         return none;
     if (!kernel->loaded_at)
         kernel->timed_size = work->size;
@@ -337,7 +338,7 @@ static bool await_sampler(struct launches *l, const char *uuid) {
     const int64_t began = now_ns();
     sampler_request(uuid);
     window_init(&l->window, l->track.gpu, true);
-    if (plan.mixes)
+    if (plan.mixes && instructions_can_be_counted(l->track.gpu, l->track.context))
         instructions_open(&l->window.instructions, &l->window.fault, l->track.context);
     const bool sampled = sampler_await(uuid);
     journal_note(NOTE_SAMPLED, l->track.gpu, sampled, "");

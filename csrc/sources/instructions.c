@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/plan.h"
 #include "cuda/callbacks.h"
 #include "journal/journal.h"
 #include "symbols.h"
@@ -12,16 +13,19 @@ enum { METRICS = sizeof metrics / sizeof *metrics };
 
 #define CALL(function, params) FAULT_TRY(c->fault, cupti.function(params), "cupti" #function)
 
-/* By GPU, as bits. A configuration outlives cuptiFinalize, and once one has been unset, CUPTI
- * refuses every later one. */
-static uint64_t configured;
+/* A configuration outlives cuptiFinalize, and once one has been unset, CUPTI refuses every later
+ * one. It holds memory of its context, so CUPTI crashes at exit if that context ended first. */
+static struct {
+    CUcontext context; /* NULL unless one is set */
+    bool was_unset;
+} configs_of[MAX_GPUS];
 
-static CUptiResult configure(CUpti_SassMetricsSetConfig_Params *set) {
+static CUptiResult configure(CUpti_SassMetricsSetConfig_Params *set, CUcontext context) {
+    const int gpu = set->deviceIndex;
     const CUptiResult result = cupti.SassMetricsSetConfig(set);
-    const uint64_t bit = UINT64_C(1) << set->deviceIndex;
-    if (result && !(configured & bit && result == CUPTI_ERROR_INVALID_OPERATION))
+    if (result && !(configs_of[gpu].context && result == CUPTI_ERROR_INVALID_OPERATION))
         return result;
-    configured |= bit;
+    configs_of[gpu].context = context;
     return CUPTI_SUCCESS;
 }
 
@@ -46,14 +50,32 @@ bool instructions_open(struct instructions *c, struct fault *fault, CUcontext co
     PARAMS(SassMetricsSetConfig, set, .numOfMetricConfig = METRICS, .pConfigs = configs,
            .deviceIndex = gpu);
     c->finalizations = callbacks_finalizations();
-    return c->ready = FAULT_TRY(fault, configure(set), "cuptiSassMetricsSetConfig");
+    return c->ready = FAULT_TRY(fault, configure(set, context), "cuptiSassMetricsSetConfig");
 }
 
 void instructions_give_way(int gpu) {
     PARAMS(SassMetricsUnsetConfig, unset, .deviceIndex = gpu);
-    if (configured >> gpu & 1)
+    if (configs_of[gpu].context && !vendor_abandoned()) {
         cupti.SassMetricsUnsetConfig(unset);
-    configured &= ~(UINT64_C(1) << gpu);
+        configs_of[gpu].was_unset = true;
+    }
+    configs_of[gpu].context = NULL;
+}
+
+void instructions_context_ending(CUcontext context) {
+    for (int gpu = 0; gpu < MAX_GPUS; gpu++)
+        if (configs_of[gpu].context == context)
+            instructions_give_way(gpu);
+}
+
+void instructions_recording_ends(void) {
+    for (int gpu = 0; gpu < MAX_GPUS; gpu++)
+        instructions_give_way(gpu);
+}
+
+bool instructions_can_be_counted(int gpu, CUcontext context) {
+    return !configs_of[gpu].was_unset &&
+           (!configs_of[gpu].context || configs_of[gpu].context == context);
 }
 
 /* After cuptiFinalize it silently counts nothing, until it is set up again. */

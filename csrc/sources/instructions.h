@@ -19,6 +19,13 @@ bool instructions_open(struct instructions *counts, struct fault *fault, CUconte
 
 /* Before the range profiler or the PC sampler starts. No instructions can be counted after it. */
 void instructions_give_way(int gpu);
+void instructions_context_ending(CUcontext context);
+
+/* No callback will tell of a context's end from now on, so it gives way on all GPUs. */
+void instructions_recording_ends(void);
+
+/* Only in the first context that they were set up in, and until they have given way. */
+bool instructions_can_be_counted(int gpu, CUcontext context);
 
 /* Kernels are patched from a begin to its end. A graph must not be launched in between. */
 bool instructions_begin(struct instructions *counts);

@@ -90,7 +90,9 @@ static void deliver(int domain, int id, const char *name, int site, CUcontext co
 }
 
 /* CUPTI meets a fatal error and finalizes itself. Its objects must not be used after that. */
+bool met_fatal_error;
 int fake_fatal_error(void) {
+    met_fatal_error = true;
     const CUpti_CallbackFunc last = subscriber;
     const bool wanted = enabled[CUPTI_CB_DOMAIN_STATE][CUPTI_CBID_STATE_FATAL_ERROR];
     subscriber = NULL;

@@ -33,6 +33,7 @@ struct image {
     memset((char *)p + p->structSize, 0xee, 64)
 
 extern _Atomic bool tracing, profiler_initialized;
+extern bool met_fatal_error;
 void trace_finalize(void);
 double tracing_cost(const struct launched *kernel);
 void trace_kernel(const struct launched *kernel, double start, double end);

@@ -16,6 +16,17 @@ struct patching {
 };
 
 static _Atomic bool configured[16], was_unset[16];
+static CUcontext configured_in[16];
+
+/* A configuration holds memory of its context, which CUPTI frees as it is unset, or at exit. */
+static void free_configuration(int gpu) {
+    REQUIRE(!configured[gpu] || !configured_in[gpu] || !configured_in[gpu]->destroyed);
+}
+
+__attribute__((destructor)) static void free_configurations(void) {
+    for (int gpu = 0; gpu < 16 && !met_fatal_error; gpu++) /* what it does then is not known */
+        free_configuration(gpu);
+}
 
 double count_instructions(CUcontext context, const struct launched *kernel, bool from_graph) {
     struct patching *p = context->patching;
@@ -47,13 +58,17 @@ CUptiResult cuptiSassMetricsSetConfig(CUpti_SassMetricsSetConfig_Params *p) {
     CHECK(SassMetricsSetConfig);
     if (was_unset[p->deviceIndex])
         return CUPTI_ERROR_OUT_OF_MEMORY;
-    return __atomic_exchange_n(&configured[p->deviceIndex], true, __ATOMIC_SEQ_CST)
-               ? CUPTI_ERROR_INVALID_OPERATION
-               : 0;
+    if (__atomic_exchange_n(&configured[p->deviceIndex], true, __ATOMIC_SEQ_CST))
+        return CUPTI_ERROR_INVALID_OPERATION;
+    CUcontext current = NULL;
+    cuCtxGetCurrent(&current);
+    configured_in[p->deviceIndex] = current && current->device == p->deviceIndex ? current : NULL;
+    return 0;
 }
 
 CUptiResult cuptiSassMetricsUnsetConfig(CUpti_SassMetricsUnsetConfig_Params *p) {
     CHECK(SassMetricsUnsetConfig);
+    free_configuration(p->deviceIndex);
     configured[p->deviceIndex] = false;
     was_unset[p->deviceIndex] = true;
     return 0;

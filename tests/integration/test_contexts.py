@@ -1,5 +1,7 @@
 """Regions across GPUs, CUDA contexts and stream captures, on the fake GPU."""
 
+import subprocess
+
 import pytest
 from pytest import approx
 
@@ -121,3 +123,24 @@ def test_markers_do_not_break_a_stream_capture(fake, options):
     if "FLOPS" in options:
         assert "graph" in run["replayed"]["dp_flops"].reason
         assert "graph" in run["outer"]["dp_flops"].reason
+
+
+@pytest.mark.parametrize("ending", ["gpu.reset()", "atexit.register(gpu.reset)"])
+def test_a_context_that_ends_before_the_process_does_not_crash_it(fake, ending):
+    code = f"""
+        import atexit
+        gpu.use()
+        with region("work"): gpu.launch(1e-3, dfma=1e6)
+        {ending}
+    """
+    assert not fake.python("-g FLOPS_DP", code).result.warnings
+
+
+def test_nor_does_one_that_ends_after_measure(fake):
+    code = """
+        import perfctr
+        gpu.use()
+        with perfctr.measure("FLOPS_DP"): gpu.launch(1e-3, dfma=1e6)
+        gpu.reset()
+    """
+    assert subprocess.run(fake.script(code), env=fake.environment).returncode == 0

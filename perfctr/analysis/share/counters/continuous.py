@@ -29,8 +29,9 @@ LOST = (
 )
 BRIDGED = "single samples were lost. Their work is filled in, and the interval allows for all of it"
 BOUNDED = (
-    "the instructions of some kernels were not counted, as those ran only once, only in graphs or "
-    "for too long, so their opcodes bound the value. --replay counts them outside graphs"
+    "the instructions of some kernels were not counted, as those ran only once, only in graphs, "
+    "for too long or after an earlier context or measure(), so their opcodes bound the value. "
+    "--replay counts them outside graphs"
 )
 VARYING = (
     "some kernels have paths with other mixes of instructions, which their data may choose, and "
