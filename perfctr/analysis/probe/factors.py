@@ -48,7 +48,7 @@ def _moved(pipe: Pipe, value: Array, wanted: Array, high: Array) -> Array:
     return moved
 
 
-def _within(pipe: Pipe, factor: Factor, low: Array, high: Array) -> Factor:
+def within_ends(pipe: Pipe, factor: Factor, low: Array, high: Array) -> Factor:
     """With those ends. A guess that they rule out goes to their middle."""
     wanted = np.clip(factor.value, low, high)
     if factor.bounded and not holds(pipe, (low, high), factor.value):
@@ -78,7 +78,7 @@ def narrowed(
     both = np.maximum(low, bounds[0]), np.minimum(high, bounds[1])
     # Counts that rule a measured value out leave nothing of its interval either.
     agree = holds(pipe, both, both[0] if factor.bounded else factor.value)
-    return _within(pipe, factor, *(both if agree else bounds))
+    return within_ends(pipe, factor, *(both if agree else bounds))
 
 
 def _of_products(pipe: Pipe, kernel: Kernel) -> Factor:
@@ -143,14 +143,14 @@ def _measured(pipe: Pipe, kernel: Kernel, mixes: list[Mix], seen: Seen) -> Facto
     rescaled = Factor(value * change, counted.error)
     if followed and (found := by_flows(pipe, [kernel], seen)):
         if not holds(pipe, found, value):
-            return _within(pipe, rescaled, *found)
+            return within_ends(pipe, rescaled, *found)
         if changed:
-            return _within(pipe, counted, *found)
+            return within_ends(pipe, counted, *found)
         # A misfit is no sign of a change if the counted launches fit no better themselves.
         if pipe.solved[key]:
             return _by_draws(kernel, counted, *found)
     if changed:
-        return _within(pipe, rescaled, low * min(change, 1), high * max(change, 1))
+        return within_ends(pipe, rescaled, low * min(change, 1), high * max(change, 1))
     return _by_draws(kernel, counted, low, high)
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from perfctr.analysis.measured import NOTICEABLE
-from perfctr.analysis.probe.bounds import LEAST_WORK, Seen, can_follow
-from perfctr.analysis.probe.factors import Factor, kernel_factor, narrowed
-from perfctr.analysis.probe.pipes import Kernel, Pipe
+from perfctr.analysis.probe.bounds import LEAST_WORK, Seen, by_flows, can_follow, holds
+from perfctr.analysis.probe.factors import Factor, kernel_factor, narrowed, within_ends
+from perfctr.analysis.probe.pipes import WARP, Kernel, Pipe
 from perfctr.analysis.state.samples import RANDOM_GROUPS
 from perfctr.analysis.statistics import TINY, ratio_estimate, replicate_error
 from perfctr.groups.sampler import ISSUE, TENSOR
@@ -84,6 +84,28 @@ def _own_factor(pipe: Pipe, kernel: Kernel, seen: Seen, share: float, together: 
     return factor
 
 
+def _of_the_main_ones(
+    pipe: Pipe, members: list[Kernel], seen: Seen, shares: Array, rest: Array, likely: Array
+) -> Array | float:
+    """The least that the members with the largest shares can have done, where all are too many for
+    one linear program. `rest` has the most that is left of the count after each largest share.
+
+    They may have had all of the other pipes' counts, instructions and idle lanes.
+    """
+    order = np.argsort(-shares)[: np.count_nonzero(shares > NOTICEABLE)]
+    main = [members[at] for at in order]
+    while main and not can_follow(pipe, main):
+        main.pop()
+    if not main or (part := 1 - rest[len(main) - 1]) <= 0:
+        return 0
+    counts = {name: (0, most / part) for name, (_, most) in seen.counts.items()}
+    idle = (1 - seen.lanes * (1 - seen.lanes_error) / WARP) * counts[ISSUE][1] * pipe.costs.max()
+    idle = min(idle, 1)
+    alone = Seen(WARP * (1 - idle / 2), idle / (2 - idle), counts)
+    bounds = by_flows(pipe, main, alone, alike=True)
+    return bounds[0] * part if bounds and holds(pipe, (bounds[0] * part, likely), likely) else 0
+
+
 def mixed_factor(
     pipe: Pipe, members: list[Kernel], seen: Seen, traced: Traced, count: float
 ) -> Factor:
@@ -120,8 +142,17 @@ def mixed_factor(
         error = shares @ errors + _mean_error(values, bound, traced, count, most)
         return Factor(value, error, open_share > 0.1, varying, unseen)
 
-    if not seen.counts or not seen.matters or not can_follow(pipe, members):
+    if not seen.counts or not seen.matters:
         return mean_factor(together=False)
+    if not can_follow(pipe, members):
+        factor = mean_factor(together=False)
+        if untraced or pipe.name == TENSOR or ISSUE not in seen.counts:
+            return factor
+        after = np.argsort(np.argsort(-shares))[:, None] > np.arange(len(members))
+        rest = shares @ after + _mean_error(1.0 * after, np.ones(len(members)), traced, count)
+        low, high = factor.ends()
+        least = _of_the_main_ones(pipe, members, seen, shares, rest, factor.value)
+        return within_ends(pipe, factor, np.maximum(low, least), high) if np.any(least) else factor
     ends = []
     if not untraced:
         room = _mean_error(np.eye(len(members)), np.maximum(shares, 1 - shares), traced, count)
