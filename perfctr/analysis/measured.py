@@ -1,9 +1,10 @@
 """What is asked of one process's work on one GPU, however it was measured, and why it may fail."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Protocol
 
+from perfctr.model.intervals import Array
 from perfctr.model.value import Value
 
 MOST_UNKNOWN = 0.1  # the share of a region that may lack a measurement
@@ -81,5 +82,24 @@ class Counted:
     kernel_time: Value | None = None  # in which any kernel ran, if the sampler tells
 
 
-class Counts(Protocol):
+@dataclass
+class Reach:
+    """The most that some of a region's work can have counted. The `derived` counters have that on
+    their pipe, and the least and the most that one count stands for in the region's kernels."""
+
+    counted: dict[str, float] = field(default_factory=dict)
+    derived: dict[str, tuple[float, float, float]] = field(default_factory=dict)
+
+
+class Counts(ABC):
+    @abstractmethod
     def counted(self, region: int, failure: str | None) -> Counted: ...
+
+    def has_kernels(self, region: int) -> bool:
+        """False if it is known only to copy."""
+        return True
+
+    def reach(self, region: int, seconds: float, calls: int, sets: Array) -> Reach:
+        """In those seconds, whose counts went to the `sets` that are true. Only the sampler can
+        give counts to the wrong region."""
+        return Reach()

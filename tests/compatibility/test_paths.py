@@ -168,6 +168,18 @@ def test_one_pipe_s_count_tells_two_kernels_apart_on_another(code):
     assert low <= truth <= high < 1.5 * truth < without / 2
 
 
+def test_a_small_kernel_of_unknown_code_leaves_the_main_one_its_lower_bound(code):
+    main = Kernel([code("search_and_multiply")], [counted(others=330, FFMA=6400, IMAD=10)])
+    weights = np.zeros((ALL_GROUPS, 2))
+    weights[0] = 0.99, 0.01
+    traced, at = Traced(1, weights, np.zeros((2, REPLICATES))), len(FMA.counters)
+    low, without = (
+        mixed_factor(FMA, [main, Kernel()], seen, traced, 1).ends()[0][at]
+        for seen in (sampled(issue=1.06), Seen())
+    )
+    assert without < 0.1 * 2 * WARP and 0.9 * 2 * WARP < low < 0.99 * 2 * WARP
+
+
 def test_work_with_no_kernel_has_no_flops_if_it_looks_like_a_copy():
     untraced = Traced(0, np.zeros((ALL_GROUPS, 0)), np.zeros((0, REPLICATES)))
     copy, other = (mixed_factor(FMA, [], sampled(issue=n), untraced, 1) for n in (8.5, 1.2))

@@ -1,4 +1,4 @@
-"""Two programs of benchmarks/seeds as an H200 ran them, held to their known answers."""
+"""Programs of benchmarks/seeds as an H200 ran them, held to their known answers."""
 
 import subprocess
 import sys
@@ -10,15 +10,17 @@ sys.path.append(str(ROOT))
 from benchmarks.seeds.judge import judge_run
 
 
+def recorded(seed, folder):
+    archive = TESTS / f"data/recordings/h200-seed-{seed}.tar.xz"
+    subprocess.check_call(["tar", "-xf", archive], cwd=folder)
+    return judge_run(folder / str(seed))[0]
+
+
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
     """By seed, region and metric."""
-    folder, found = tmp_path_factory.mktemp("seeds"), {}
-    for seed in (1, 8):
-        archive = TESTS / f"data/recordings/h200-seed-{seed}.tar.xz"
-        subprocess.check_call(["tar", "-xf", archive], cwd=folder)
-        found |= {(seed, case.name, case.metric): case for case in judge_run(folder / str(seed))[0]}
-    return found
+    folder = tmp_path_factory.mktemp("seeds")
+    return {(seed, c.name, c.metric): c for seed in (1, 8) for c in recorded(seed, folder)}
 
 
 def is_within(case, width):
@@ -56,3 +58,28 @@ def test_a_patched_launch_s_bytes_stand_with_no_other_launch_in_its_row(cases):
 def test_work_that_ran_within_the_markers_of_other_regions(cases):
     assert all(cases[8, name, "dp_vector_flops"].held for name in ("exchange", "assemble"))
     assert "other streams" in cases[8, "exchange", "dp_vector_flops"].value.reason
+
+
+def misses(seed, folder):
+    return [
+        case.describe()
+        for case in recorded(seed, folder)
+        if case.verdict != "held" and (case.counted or case.verdict != "missed")
+    ]
+
+
+def test_a_stream_that_runs_many_calls_ahead_of_its_markers(tmp_path):
+    assert misses(761816442, tmp_path) == []
+
+
+def test_kernels_that_overlap_and_leave_their_counts_to_kernels_with_no_such_flops(tmp_path):
+    assert misses(396232353, tmp_path) == []
+
+
+def test_a_graph_whose_second_kernel_is_of_another_module_and_the_same_name(tmp_path):
+    assert misses(477785785, tmp_path) == []
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="its bytes are 6% low, at ±1.4%")
+def test_a_call_that_begins_with_a_copy_as_fast_as_the_kernel_before_it(tmp_path):
+    assert misses(366041048, tmp_path) == []

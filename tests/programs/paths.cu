@@ -99,3 +99,18 @@ KERNEL by_name_and_pointer(double *a, double k, int which, int count) {
         x = step_table[which](x, k);
     a[thread()] = x;
 }
+
+// As a matrix product may, it has a loop that only works out addresses.
+KERNEL search_and_multiply(const int *next, int stride, float *x, float k, int count) {
+    int at = thread();
+#pragma unroll 1
+    while (next[at] > 0)
+        at = next[at] * stride + count;
+    float own = x[at];
+#pragma unroll 1
+    for (int i = 0; i < count; i++)
+#pragma unroll
+        for (int step = 0; step < 64; step++)
+            own = fmaf(own, k, k);
+    x[at] = own;
+}

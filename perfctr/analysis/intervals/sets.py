@@ -104,6 +104,10 @@ class Membership:
             parts = (running[self._high] - running[self._low]).astype(np.float64)
         return np.bincount(self._regions, parts, self.size).astype(np.float64)
 
+    def sets_of(self, region: int) -> Array:
+        own = self._regions == region
+        return self._sets[own] if self._listed else ranges(self._low[own], self._high[own])
+
     def total(self, sets: Array, values: Array) -> Array:
         """By region, of values that each belong to one of `sets`."""
         return self.per_region(self.per_set(sets, values))

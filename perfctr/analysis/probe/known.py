@@ -50,10 +50,6 @@ class Kernels:
         return dict(launched)
 
     @cached_property
-    def _of_graphs(self) -> set[int]:
-        return {place[0] % 2**64 for place in self._places.get(GRAPH, [])} or {UNKNOWN_CUBIN}
-
-    @cached_property
     def _has_graphs(self) -> bool:
         return bool((self._members["symbol"] == GRAPH).any())
 
@@ -73,11 +69,12 @@ class Kernels:
 
     def in_set(self, symbol: int, number: int) -> Kernel:
         """As it ran in that set. Only the versions that were launched there count, as an autotuner
-        tries many under one name. A graph may have any from a cubin that graphs have used."""
+        tries many under one name. A graph may have any, since its launch shows only one cubin, and
+        launches of another version then say nothing of it."""
         kernel, hashes = self[symbol], self._launched.get((number, symbol), set())
         if (number, GRAPH) in self._launched or CUBINS_OF_GRAPHS in hashes:
-            hashes = hashes | self._of_graphs
-        if UNKNOWN_CUBIN not in hashes:
+            kernel = Kernel(kernel.versions) if len(kernel.versions) > 1 else kernel
+        elif UNKNOWN_CUBIN not in hashes:
             versions = self._versions(symbol, anywhere=self._has_graphs)
             launched = [code for cubin, code in versions.items() if cubin in hashes]
             kernel = Kernel(launched, kernel.mixes) if launched else kernel

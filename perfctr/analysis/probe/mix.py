@@ -98,7 +98,7 @@ def _of_the_main_ones(
         main.pop()
     if not main or (part := 1 - rest[len(main) - 1]) <= 0:
         return 0
-    counts = {name: (0, most / part) for name, (_, most) in seen.counts.items()}
+    counts = {name: (0.0, most / part) for name, (_, most) in seen.counts.items()}
     idle = (1 - seen.lanes * (1 - seen.lanes_error) / WARP) * counts[ISSUE][1] * pipe.costs.max()
     idle = min(idle, 1)
     alone = Seen(WARP * (1 - idle / 2), idle / (2 - idle), counts)

@@ -83,9 +83,8 @@ class Task:
 
 def read_regions(process: Process, task: Task) -> list[Reading]:
     members = membership(process.calls)
-    found, comm = list(_measured(process, members, task)), RegionValues(process, members)
-    for device in (gpu.device for gpu in process.gpus.values() if gpu.sampled):
-        allow_for_crossing([own for _, own in found if own.gpu == device])
+    used = [_OnGpu(process, work, members, task) for work in process.gpus.values()]
+    found, comm = list(_measured(process, members, task, used)), RegionValues(process, members)
     traced = task.sliced and not process.facts.note(r.NOTE_TRACE_FAILED)
     nccl = NcclRegions(process, members, traced) if process.nccl.seen else None
     work = {
@@ -122,13 +121,17 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
         for key, own in (("wall_time", scatters[None]), ("gpu_time", scatters[where])):
             if getattr(reading, key).value and own.get(region):
                 reading.scatter[key] = own[region]
+    for gpu in used:
+        there_too = {region: own for region, own in found if own.gpu == gpu.work.device}
+        allow_for_crossing(there_too, members, gpu.counts)
     return [reading for _, reading in found]
 
 
-def _measured(process: Process, members: Membership, task: Task) -> Iterator[tuple[int, Reading]]:
+def _measured(
+    process: Process, members: Membership, task: Task, gpus: "list[_OnGpu]"
+) -> Iterator[tuple[int, Reading]]:
     facts, calls = process.facts, process.calls
     walls, left_open = members.per_region(calls.wall) / 1e9, calls.left_open()
-    gpus = [_OnGpu(process, work, members, task) for work in process.gpus.values()]
     hooks = facts.note(r.NOTE_HOOKS_FAILED)
     no_gpu = unavailable(task.describe(hooks) if hooks else task.no_gpu_reason)
     reset, rank = facts.stand_ins, find_rank(facts.variables)

@@ -25,7 +25,7 @@ NO_ORDER = "the sampler's files were removed from the run folder. Set TMPDIR to 
 
 
 @dataclass
-class _NoCounts:
+class _NoCounts(Counts):
     counters: list[str]
 
     def counted(self, region: int, failure: str | None) -> Counted:

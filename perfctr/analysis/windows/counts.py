@@ -163,9 +163,7 @@ class _Counter:
         return unavailable(failure or (m.NO_VALUE if valueless else m.TOO_FEW))
 
 
-class WindowCounts:
-    """The `Counts` of analysis.measured."""
-
+class WindowCounts(m.Counts):
     def __init__(self, sums: Array, times: GpuTimes, counters: list[str], detached: bool) -> None:
         self._times = times
         self._counters = {

@@ -10,7 +10,7 @@ from perfctr.analysis.share.counters.bursts import BurstFit
 from perfctr.analysis.share.counters.cells import Cells, Pieces
 from perfctr.analysis.share.counters.far_offset import SCRAP, Placing, find_far_offset, refined
 from perfctr.analysis.share.counters.fit import Fit, Samples, Shares
-from perfctr.analysis.share.counters.overlap import beside_others, contested
+from perfctr.analysis.share.counters.overlap import beside_kernels, beside_others, contested
 from perfctr.analysis.share.counters.period import MINOR, TOLERANCE
 from perfctr.analysis.share.counters.shapes import CallParts, settled
 from perfctr.analysis.share.counters.sharing import Sharing
@@ -180,6 +180,17 @@ class ChunkFit:
             counts[:, at] = shares.cells
         state.shapes = CallParts(cells, work).learn(state.shapes, counts, ~fit.lost[cells.sample])
 
+    def _beside(self, work: Array, counters: list[int]) -> dict[int, Array]:
+        """For each counter, the share of each piece in which other work may have counted on it."""
+        if not self._sharing.by_kernel:
+            return dict.fromkeys(counters, beside_others(work, self._users))
+        labels = np.concatenate([user.work.samples.members["label"] for user in self._users])
+        kernels = np.isin(work["label"], labels) & (work["set"] > 0)
+        if not (shares := beside_kernels(work, kernels)).any():
+            return dict.fromkeys(counters, shares)
+        ceilings = self._sharing.ceilings(work, counters)
+        return {at: beside_kernels(work, kernels & (ceilings[at] == 1)) for at in counters}
+
     def _add_counts(self, rows: Array, row: Array, work: Array, placing: Placing) -> Array:
         """Also returns the counts of each piece of `work`."""
         samples, foreign = self._samples, self.foreign
@@ -201,14 +212,11 @@ class ChunkFit:
         if self._fine and not self._sharing.by_kernel:
             self._learn_shapes(fit, work, found)
         rows["counts"][:, self._sharing.fitted] = np.nan
-        # The sets of listed kernels are not those of regions.
-        beside = (
-            np.zeros(len(work)) if self._sharing.by_kernel else beside_others(work, self._users)
-        )
+        beside = self._beside(work, list(found))
         for at, shares in found.items():
             rows["counts"][:, at], rows["doubt"][:, at] = shares.counts, shares.doubt
             rows["replicates"][:, at] = shares.replicates
-            rows["doubt"][:, at] += contested(fit, shares.cells, beside, row, len(rows))
+            rows["doubt"][:, at] += contested(fit, shares.cells, beside[at], row, len(rows))
             suspect = np.abs(shares.cells) * foreign[fit.cells.sample]
             rows["foreign"][:, at] = np.bincount(row[fit.cells.piece], suspect, len(rows))
             of_pieces[:, at] = np.bincount(fit.cells.piece, shares.cells, len(work))

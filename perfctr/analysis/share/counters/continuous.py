@@ -1,15 +1,17 @@
 """Each region's counts from the sums that the PM sampler's samples were folded into."""
 
+from functools import cache
+
 import numpy as np
 
 from perfctr.analysis import measured as m
 from perfctr.analysis.intervals.times import GpuTimes
-from perfctr.analysis.measured import Counted
+from perfctr.analysis.measured import Counted, Reach
 from perfctr.analysis.probe.counted_busy import kernel_time
 from perfctr.analysis.probe.known import Kernels
 from perfctr.analysis.share.counters.columns import Column
 from perfctr.analysis.share.counters.derived import Derived
-from perfctr.analysis.share.counters.heaviest import gap_error
+from perfctr.analysis.share.counters.heaviest import gap_error, heaviest_rate
 from perfctr.analysis.share.counters.per_set import SetCounts, goes_on_when_idle
 from perfctr.analysis.share.counters.sharing import Sampled
 from perfctr.analysis.state.samples import (
@@ -21,6 +23,7 @@ from perfctr.groups.counters import (
     counts_link_traffic,
     follows_the_clock,
 )
+from perfctr.model.intervals import Array
 from perfctr.model.value import Value, estimated, exact, total, unavailable, widened
 
 LOST = (
@@ -39,9 +42,7 @@ VARYING = (
 )
 
 
-class ContinuousCounts:
-    """The `Counts` of analysis.measured."""
-
+class ContinuousCounts(m.Counts):
     def __init__(
         self,
         work: SampledWork,
@@ -54,6 +55,7 @@ class ContinuousCounts:
         sets = self._sets = SetCounts(work, times, sampled, kernels)
         derived = Derived(sets, work, times, sampled, counters)
         self._columns, self._in_formulas = dict(derived.columns), derived.in_formulas
+        self._factors, self._sampled = derived.factors, sampled
         for name in {*counters, *self._table.for_busy} - self._table.derived.keys():
             source, scale = self._table.source(name)
             if source in sampled.counters:
@@ -137,3 +139,26 @@ class ContinuousCounts:
             self._table.derived,
             self._kernel_time(region),
         )
+
+    def _with_kernels(self, region: int) -> list[int]:
+        return [own for own in self._times.members.sets_of(region) if own in self._sets.symbols]
+
+    def has_kernels(self, region: int) -> bool:
+        return not self._sampled.with_opcodes or bool(self._with_kernels(region))
+
+    def reach(self, region: int, seconds: float, calls: int, sets: Array) -> Reach:
+        @cache
+        def most(source: str) -> float:
+            at = self._sampled.counters.index(source)
+            rate = float(heaviest_rate(self._sampled.state.heaviest, at, seconds / max(calls, 1)))
+            return min(seconds * rate, float(self._sets.counts(source) @ sets))
+
+        reach, own = Reach(), self._with_kernels(region)
+        for name in self._columns:
+            if name in self._factors and own:
+                pipe, factors = self._table.derived[name].pipe, self._factors[name][own]
+                reach.derived[name] = most(self._table.pipes[pipe]), factors.min(), factors.max()
+            elif name not in self._factors and adds_up(name) and not follows_the_clock(name):
+                source, scale = self._table.source(name)
+                reach.counted[name] = scale * most(source)
+        return reach

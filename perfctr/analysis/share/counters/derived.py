@@ -46,6 +46,7 @@ class Derived:
         self._counters, self._table = counters, sampled.table
         self.columns: dict[str, Column] = {}
         self.in_formulas: dict[str, Column] = {}
+        self.factors: dict[str, Array] = {}  # of each set, for one count of the pipe
         for name in self._table.pipes_of(counters):
             self._derive(Pipe(self._table, name))
 
@@ -181,6 +182,8 @@ class Derived:
         columns = {
             at: column(at) for at, name in enumerate(pipe.counters) if name in self._counters
         }
+        factors = np.max([found[0] for _, found in parts], axis=0)
+        self.factors |= {pipe.counters[at]: factors[at] for at in columns}
         self.columns |= {pipe.counters[at]: found for at, found in columns.items()}
         for family in {pipe.family[at] for at in columns} - {None}:
             own = [at for at in columns if pipe.family[at] == family]

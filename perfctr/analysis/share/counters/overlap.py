@@ -1,4 +1,4 @@
-"""What stays in doubt where several processes have work on one card at once."""
+"""What stays in doubt where several processes or kernels have work on one card at once."""
 
 import numpy as np
 
@@ -8,6 +8,8 @@ from perfctr.analysis.share.users import User
 from perfctr.analysis.statistics import TINY
 from perfctr.analysis.tables import groups, split_by
 from perfctr.model.intervals import Array, covered_until, union
+
+HANDOVER = 5e-6  # a kernel can begin this long before the end of the one that it follows
 
 
 def beside_others(work: Array, users: list[User]) -> Array:
@@ -31,9 +33,25 @@ def beside_others(work: Array, users: list[User]) -> Array:
     return shares
 
 
+def beside_kernels(work: Array, able: Array) -> Array:
+    """The share of each listed kernel in which another kernel ran, of those `able` to count."""
+    shares, at = np.zeros(len(work)), np.flatnonzero(able)
+    at = at[np.argsort(work["start"][at], kind="stable")]
+    starts, ends, labels = (work[name][at] for name in ("start", "end", "label"))
+    reach = np.maximum.accumulate(ends)
+    # Each begins beside the one that has reached furthest so far, if that is still running.
+    furthest = np.maximum.accumulate(np.where(ends == reach, np.arange(len(at)), 0))[:-1]
+    until = np.minimum(reach[:-1], ends[1:])
+    if (both := (until - starts[1:] > HANDOVER) & (labels[furthest] != labels[1:])).any():
+        times = union(starts[1:][both], until[both])
+        covered = covered_until(times, ends) - covered_until(times, starts)
+        shares[at] = covered / (ends - starts)
+    return shares
+
+
 def contested(fit: Fit, counts: Array, beside: Array, row: Array, rows: int) -> Array | float:
-    """Processes take turns on the card, and events cannot tell whose turn it was. So a cell may
-    have none of its sample's counts, or all."""
+    """Processes take turns on the card, and kernels wait for each other's SMs, and no time tells
+    whose turn it was. So a cell may have none of its sample's counts, or all."""
     if not beside.any():
         return 0
     cells, counts = fit.cells, np.abs(counts)

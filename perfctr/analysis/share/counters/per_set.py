@@ -92,6 +92,12 @@ class SetCounts:
         np.add.at(totals, self._rows["set"][chosen], values[chosen])
         return totals.T
 
+    def counts(self, source: str) -> Array:
+        """As they were sampled."""
+        return self._sum(
+            np.nan_to_num(self._rows["counts"][:, self._sampler.counters.index(source)])
+        )
+
     def _ceilings(self, source: str) -> Array:
         """How fast the code of each set with a gap can count, as a share of the fastest."""
         ceilings = np.ones(self._times.members.count)
