@@ -171,6 +171,8 @@ static void on_work(enum role role, const CUpti_CallbackData *call) {
         graph_flags |= work.flags & LAUNCH_PEER;
         if (plan.matrices && work.flags & LAUNCH_KERNEL)
             matrices_captured(work.name);
+        if (plan.opcodes && work.kernel && work.flags & LAUNCH_KERNEL)
+            cubins_captured(work.kernel);
     } else {
         if (role == GRAPH)
             trace_check_graph(number_of(call));

@@ -251,8 +251,8 @@ struct delay_record {
     int64_t end;
 };
 
-/* Where a kernel's code lies in the file HASH.cubin. With the symbol 0, a graph has run code of it.
- */
+/* Where a kernel's code lies in the file HASH.cubin. With the symbol 0, a graph has captured
+ * the kernel whose symbol is in `offset`, and the hash is 0 unless it had been launched before. */
 struct cubin_record {
     uint8_t kind, unused[3];
     uint32_t symbol;

@@ -34,7 +34,6 @@ static int64_t retry_at;
 static _Thread_local struct {
     struct kernel *kernel;
     const char *symbol; /* NULL for a graph */
-    uint64_t last_hash; /* of a graph's cubins so far */
 } awaited;
 static int awaiting; /* threads, under the session lock */
 
@@ -169,7 +168,6 @@ void cubins_await(struct kernel *kernel, const char *symbol) {
         callbacks_show_code(!kernel ? NO_CODE : symbol ? THIS_LAUNCH : ALL_CODE);
     awaited.kernel = kernel;
     awaited.symbol = symbol;
-    awaited.last_hash = 0;
 }
 
 void cubins_save_awaited(uint32_t module, const char *cubin, size_t size) {
@@ -194,11 +192,15 @@ void cubins_save_awaited(uint32_t module, const char *cubin, size_t size) {
                                              .offset = code.offset,
                                              .hash = hash,
                                              .size = code.size});
-    } else if (!awaited.symbol && hash != awaited.last_hash) {
-        awaited.last_hash = hash;
-        journal_write(&(struct cubin_record){.kind = RECORD_CUBIN, .hash = hash});
     }
     kernel->loaded_at = now_ns();
+}
+
+void cubins_captured(struct kernel *kernel) {
+    if (!kernel->captured)
+        journal_write(&(struct cubin_record){
+            .kind = RECORD_CUBIN, .offset = kernel->symbol, .hash = kernel->cubin});
+    kernel->captured = true;
 }
 
 void cubins_save_by_crc(uint32_t module, const char *cubin, size_t size) {

@@ -40,5 +40,8 @@ void cubins_save_by_crc(uint32_t module, const char *cubin, size_t size);
 /* Tries again to write those that could not be written. */
 void cubins_save_backlog(void);
 
+/* A graph has captured it. A graph's launch shows only the cubin of its first kernel. */
+void cubins_captured(struct kernel *kernel);
+
 void cubins_clear(void);
 void cubins_forget(void);

@@ -28,6 +28,7 @@ struct kernel {
     uint64_t key;
     uint32_t symbol;
     bool waits_for_peer;                   /* by its name */
+    bool captured;                         /* by some graph */
     uint64_t timed_size;                   /* the threads of the launch that gave its duration */
     struct argument_sizes timed_arguments; /* the largest of all its timed launches */
     int64_t longest_before;                /* the duration of those before the latest */

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import os
 import shutil
 import sys
@@ -104,11 +105,20 @@ class measure:
             )
             if self._request.selection.operators:
                 self._running.enter_context(_perfctr_operators.follow(str(LIBRARY)))
+            # Once Python is being finalized, the helpers' threads could no longer be waited for.
+            atexit.register(self._abandon)
+            stack.callback(atexit.unregister, self._abandon)
             self._stack = stack.pop_all()
         return self
 
+    def _abandon(self) -> None:
+        """The block is still open at exit, as in a generator, so nobody can ask for its result."""
+        if os.getpid() == self._pid:
+            self._pid = 0
+            self._stack.close()
+
     def __exit__(self, kind: object, error: object, traceback: object) -> None:
-        if os.getpid() != self._pid:  # a forked child: the folder is its parent's
+        if os.getpid() != self._pid:  # it was abandoned, or the folder is a parent's
             return
         with self._stack:
             self._running.close()

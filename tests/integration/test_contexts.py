@@ -144,3 +144,24 @@ def test_nor_does_one_that_ends_after_measure(fake):
         gpu.reset()
     """
     assert subprocess.run(fake.script(code), env=fake.environment).returncode == 0
+
+
+def test_flops_stay_inside_their_intervals_as_two_gpus_are_reset(fake):
+    code = """
+        import atexit
+        def work(name, device, dfma, dadd):
+            gpu.use(device)
+            for _ in range(10):
+                with region(name): gpu.launch(2e-3, dfma=dfma, dadd=dadd, kernel="same")
+            gpu.sync()
+        work("first", 0, 1e8, 3e7)
+        work("other", 1, 1e8, 3e7)
+        gpu.reset(0)
+        work("again", 0, 1e7, 1.2e8)
+        for device in (0, 1):
+            atexit.register(gpu.reset, device)
+    """
+    run = fake.python("-g FLOPS_DP", code, FAKE_GPUS=2)
+    for key, truth in {("first", 0): 2.3e9, ("other", 1): 2.3e9, ("again", 0): 1.4e9}.items():
+        low, high = run[key]["dp_flops"].ends
+        assert low <= truth <= high, key

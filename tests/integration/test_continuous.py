@@ -106,6 +106,7 @@ def test_a_graph_has_none_of_the_versions_that_an_autotuner_tried(fake, options,
         gpu.use()
         with region("tuning"):
             gpu.launch(1e-3, hmma=1e11, kernel="gemm")
+            gpu.launch(1e-3, hgmma=3e11, kernel="gemm")
         gpu.begin_capture(); gpu.launch(1e-3, hgmma=3e11, kernel="gemm"); graph = gpu.end_capture()
         gpu.launch_graph(graph)
         for _ in range(100):

@@ -233,3 +233,16 @@ def test_a_fork_server_from_before_the_block_gets_a_warning(host):
         print("fork server" in str(run))
     """
     assert run(host, code) == ["True"]
+
+
+def test_a_program_ends_although_a_generator_holds_a_block_open(fake):
+    code = """
+        import perfctr
+        gpu.use()
+        def batches():
+            with perfctr.measure("ENERGY"):
+                yield from range(10)
+        loader = batches()
+        next(loader)
+    """
+    subprocess.run(fake.script(code), env=fake.environment, timeout=120, check=True)

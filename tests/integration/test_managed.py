@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 from pytest import approx
+from support import covers
 
 from perfctr.groups.model import PAGING_NAMES
 from perfctr.insight.merge import merge
@@ -229,3 +230,38 @@ def test_measure_counts_in_a_context_that_was_there_before(fake):
 def test_a_timeline_refuses_it(fake):
     run = fake.run("-g", "ENERGY,MANAGED", "-t", "100ms", "true")
     assert (bool(run.status), "MANAGED is recorded inside" in run.stderr) == (True, True)
+
+
+def test_a_killed_program_s_faults_allow_for_its_last_call(fake):
+    code = f"""
+        gpu.use()
+        for _ in range(30):
+            with region("work"):
+                gpu.launch(0.004); gpu.launch_faulting({SIZE}, 0.02); gpu.launch(0.004)
+            gpu.sync()
+        os.kill(os.getpid(), 9)
+    """
+    work = fake.python("-g MANAGED", code, virtual_clock=True, status=137)["work"]
+    assert covers(work["gpu_page_faults"], work.calls * FAULTS, width=0.05)
+
+
+def test_forked_workers_and_their_parent_each_count_their_own_faults(fake):
+    code = f"""
+        def work(name):
+            with region(name):
+                gpu.launch(0.05); gpu.launch_faulting({SIZE}, 0.02); gpu.launch(0.05)
+            gpu.sync()
+        for _ in range(2):
+            if not os.fork():
+                gpu.use(); work("worker"); sys.exit()
+            os.wait()
+        gpu.use(); work("parent")
+        if not os.fork():
+            sys.exit()
+        os.wait()
+        work("parent")
+    """
+    run = fake.python("-g MANAGED", code)
+    assert [run[name]["gpu_page_faults"].ends[1] for name in ("worker", "parent")] == [
+        2 * FAULTS
+    ] * 2

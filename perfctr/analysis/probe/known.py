@@ -50,6 +50,14 @@ class Kernels:
         return dict(launched)
 
     @cached_property
+    def _captured(self) -> dict[int, set[int]]:
+        """The cubins of each symbol."""
+        captured = defaultdict(set)
+        for cubin, symbol, _ in self._places.get(GRAPH, []):
+            captured[symbol].add(cubin % 2**64)
+        return dict(captured)
+
+    @cached_property
     def _has_graphs(self) -> bool:
         return bool((self._members["symbol"] == GRAPH).any())
 
@@ -69,15 +77,18 @@ class Kernels:
 
     def in_set(self, symbol: int, number: int) -> Kernel:
         """As it ran in that set. Only the versions that were launched there count, as an autotuner
-        tries many under one name. A graph may have any, since its launch shows only one cubin, and
-        launches of another version then say nothing of it."""
+        tries many under one name. A graph has those that were captured. If one of them is not
+        known it may be any, and launches of another version say nothing of it."""
         kernel, hashes = self[symbol], self._launched.get((number, symbol), set())
-        if (number, GRAPH) in self._launched or CUBINS_OF_GRAPHS in hashes:
-            kernel = Kernel(kernel.versions) if len(kernel.versions) > 1 else kernel
-        elif UNKNOWN_CUBIN not in hashes:
+        in_graph = (number, GRAPH) in self._launched or CUBINS_OF_GRAPHS in hashes
+        if in_graph:
+            hashes = hashes | self._captured.get(symbol, {UNKNOWN_CUBIN})
+        if UNKNOWN_CUBIN not in hashes:
             versions = self._versions(symbol, anywhere=self._has_graphs)
             launched = [code for cubin, code in versions.items() if cubin in hashes]
             kernel = Kernel(launched, kernel.mixes) if launched else kernel
+        if in_graph and len(kernel.versions) > 1:
+            kernel = Kernel(kernel.versions)
         return replace(kernel, own=[mix for mix in kernel.mixes if mix.set == number])
 
     def mix(self, launch: Array, instructions: Array) -> Mix | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from perfctr.analysis.measured import UNTIMED
 from perfctr.analysis.state import paging as p
 from perfctr.analysis.state.facts import Note
 from perfctr.analysis.state.paging import Paging
@@ -47,12 +48,16 @@ class PagingValues:
             amount = amount if what == p.FAULT_TIME else amount.round()
             self._columns[name] = amount.clip(low, high), low, high
 
-    def of(self, number: int, obstacle: str | None = None) -> dict[str, Value]:
+    def of(self, number: int, obstacle: str | None = None, untimed: float = 0) -> dict[str, Value]:
+        """The `untimed` share of its work is taken to be like the rest, give or take as much."""
         if why := self._obstacle or obstacle:
             return dict.fromkeys(PAGING_NAMES, unavailable(why))
+        more, about = untimed / (1 - untimed), (1 - untimed, UNTIMED) if untimed else (None, None)
         return {
-            name: between(amounts[number], lows[number], highs[number])
-            for name, (amounts, lows, highs) in self._columns.items()
+            name: between(
+                own[number] * (1 + more), lows[number], highs[number] * (1 + 2 * more), *about
+            )
+            for name, (own, lows, highs) in self._columns.items()
         }
 
 

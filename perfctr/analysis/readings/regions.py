@@ -234,7 +234,9 @@ class _OnGpu:
         """
         reading.gpu, reading.unlisted_time = self.work.device, float(self.unlisted[region])
         reading.launches = int(self.times.launches[region])
-        reading.paging = self.paging.of(region) if self.paging else {}
+        reading.paging = (
+            self.paging.of(region, None, self.times.untimed[region]) if self.paging else {}
+        )
         reading.captured = bool(self.times.captured[region])
         reading.gpu_time = self.times.gpu_time(region, self.clock_failure)
         reading.wall_time = self.times.wall_time(region, reading.gpu_time)
