@@ -6,7 +6,7 @@ from functools import cached_property, reduce
 import numpy as np
 
 from perfctr.analysis.share.counters.alignment import offset_error
-from perfctr.analysis.share.counters.bursts import BurstFit
+from perfctr.analysis.share.counters.bursts import SAME_CLOCK, BurstFit
 from perfctr.analysis.share.counters.cells import Cells, Pieces
 from perfctr.analysis.share.counters.far_offset import SCRAP, Placing, find_far_offset, refined
 from perfctr.analysis.share.counters.fit import Fit, Samples, Shares
@@ -17,7 +17,7 @@ from perfctr.analysis.share.counters.sharing import Sharing
 from perfctr.analysis.share.counters.sums import FARTHEST, add_likes, add_rows
 from perfctr.analysis.share.counters.unlaunched import unlaunched
 from perfctr.analysis.share.counters.work import UNKNOWN, joined, of_spans, of_trace
-from perfctr.analysis.state.samples import like_type, row_type
+from perfctr.analysis.state.samples import FINEST, like_type, row_type
 from perfctr.analysis.statistics import TINY
 from perfctr.analysis.tables import appended, groups, split_by, table
 from perfctr.groups.counters import (
@@ -87,7 +87,12 @@ class ChunkFit:
         own = replace(varying, values=np.where(self.foreign[:, None], np.nan, varying.values))
         scrap = len(samples.starts) < SCRAP and self._sampled.state.until > 0
         far = find_far_offset(own, pieces, able, self._traced_in_spans(), last, scrap)
-        return refined(varying, pieces, able, far) if self._microseconds_matter else far
+        found = refined(varying, pieces, able, far) if self._microseconds_matter else far
+        # The driver's own work lies in spans but in no kernel, and so can suggest a false offset.
+        usual = self._sharing.by_kernel and abs(last.offset) < SAME_CLOCK
+        if usual and SAME_CLOCK < abs(found.offset) < FINEST:
+            return Placing(last.offset, [found.offset, *found.rivals])
+        return found
 
     @cached_property
     def _microseconds_matter(self) -> bool:
