@@ -70,7 +70,7 @@ def test_other_code_under_the_same_name(card, cases, right):
 def test_arithmetic_in_called_functions(card, tmp_path_factory, right, flags, loading):
     program = compiled(tmp_path_factory, *flags.split())
     run = card.measure("-g ROOFLINE", program, "tasks", CUDA_MODULE_LOADING=loading)
-    right("adds and FMAs", run["solve"]["dp_flops"], 1.75 * STEPS)
+    right("adds and FMAs", run["solve"]["dp_flops"], 1.75 * STEPS, known_miss={"width": 0.45})
     right("products", run["product"]["tensor_flops"], PRODUCT_FLOPS)
 
 

@@ -50,9 +50,15 @@ def test_the_pytorch_walk(fake):
     assert change(printed[-1], "data", "wall_time") < -50
 
 
-def test_the_tutorial_s_commands_for_a_reader_with_no_gpu_print_what_it_quotes(host):
+@pytest.mark.parametrize(("walk", "name"), [("CUDA", "workloads"), ("PyTorch", "loader")])
+def test_the_reports_that_the_tutorial_quotes_are_those_of_a_card(from_card, walk, name):
+    quote = next(text for language, text in blocks(walk) if not language)
+    assert quote in summary.render(from_card(f"h200-tutorial-{name}"))
+
+
+def test_the_tutorial_s_commands_for_a_reader_with_no_gpu_run(host):
     (printed,) = follow(host, "With no GPU")
-    assert next(text for language, text in blocks("CUDA") if not language) in printed
+    assert "\n1. tiny_kernels, " in printed
     assert (host.folder / "report.html").exists()
 
 
