@@ -80,6 +80,5 @@ def test_a_graph_whose_second_kernel_is_of_another_module_and_the_same_name(tmp_
     assert misses(477785785, tmp_path) == []
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="its bytes are 6% low, at ±1.4%")
 def test_a_call_that_begins_with_a_copy_as_fast_as_the_kernel_before_it(tmp_path):
     assert misses(366041048, tmp_path) == []

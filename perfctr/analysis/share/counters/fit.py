@@ -12,6 +12,7 @@ from scipy import sparse
 
 from perfctr.analysis.share.counters.cells import Cells, Pieces
 from perfctr.analysis.share.counters.design import Design
+from perfctr.analysis.share.counters.edges import Edges
 from perfctr.analysis.share.solver import Posterior, Regression, scaled
 from perfctr.analysis.state.samples import REPLICATES
 from perfctr.analysis.statistics import TINY, replicate_error
@@ -34,9 +35,8 @@ MISFIT = 0.01
 # interval of a transformer's layer misses its bytes.
 UNEVEN = 0.6
 FLAT = 0.1  # the misfit of a class with no profile, which that file's loop of 280 kernels needs
-BRIDGED = (
-    2.5  # periods. The fit fills in so short a gap, which is a sample or two that CUPTI spoilt
-)
+EDGES_SEED = 1  # for the draws of what the check of the edges finds
+BRIDGED = 2.5  # periods. The fit fills in so short a gap: a sample or two that CUPTI spoilt
 TRICKLE = 1e-9  # of the highest rate: what work that should count nothing is taken to do
 
 
@@ -65,6 +65,12 @@ class Samples:
         return np.asarray(self.lost & (self.ends - self.starts > BRIDGED * self.period))
 
 
+def _draws_of(errors: Array, seed: int) -> Array:
+    """Replicates of errors that move together. A seed's draws are the same in every chunk."""
+    draws = np.random.default_rng(seed).standard_normal((1, REPLICATES))
+    return np.outer(errors, draws / replicate_error(draws, 1))
+
+
 @dataclass
 class Shares:
     """For each row and counter."""
@@ -75,9 +81,8 @@ class Shares:
     doubt: Array  # what was filled in for lost samples, or shared out with no model of its own
 
     def allow_for(self, other: "Shares", seed: int = 0) -> None:
-        """Widens the intervals by the difference. A seed's draws are the same in every chunk."""
-        draws = np.random.default_rng(seed).standard_normal((1, REPLICATES))
-        self.replicates += np.outer(other.counts - self.counts, draws / replicate_error(draws, 1))
+        """Widens the intervals by the difference."""
+        self.replicates += _draws_of(other.counts - self.counts, seed)
 
     def take_in(self, other: "Shares", seed: int) -> None:
         """Widens the intervals so that they hold the other's."""
@@ -228,6 +233,7 @@ class Fit:
         own, sample = parts.data, parts.col
         scatter = np.bincount(parts.row, noise[sample] ** 2 * own * (1 - own).clip(0), count)
         felt = shared[cells.sample] & able & ~lost
+        misplaced = np.bincount(row, self._edges.misplaced(counts - predicted), count)
         counts = self._lifted(counts, row, felt)
         moved = scaled(self.design.matrix, felt * 1.0)
         slopes = _summing(row, count) @ moved - parts @ (self._by_sample @ moved)
@@ -242,6 +248,8 @@ class Fit:
         slopes = _summing(row, count) @ shifts - parts @ (self._by_sample @ shifts)
         replicates += slopes @ self._misfit_draws
         replicates += np.sqrt(scatter)[:, None] * random.standard_normal(replicates.shape)
+        beyond = misplaced**2 - replicate_error(replicates, axis=1) ** 2
+        replicates += _draws_of(np.sign(misplaced) * np.sqrt(beyond.clip(0)), EDGES_SEED)
         most = np.bincount(parts.row, (values * shared)[sample] * np.maximum(own, 1 - own), count)
         size = replicate_error(replicates, axis=1)
         replicates *= np.minimum(most / np.maximum(size, TINY), 1)[:, None]
@@ -260,6 +268,11 @@ class Fit:
         taken = (self._by_sample @ lift) / np.maximum(self._by_sample @ above, TINY)
         lifted: Array = counts + lift - above * taken[self.cells.sample]
         return lifted
+
+    @cached_property
+    def _edges(self) -> Edges:
+        lengths = self.samples.ends - self.samples.starts
+        return Edges(self.cells, self.design.label, lengths, self.lost, self.samples.period)
 
     @cached_property
     def _misfit_draws(self) -> Array:
