@@ -164,6 +164,7 @@ static struct draw draw_mix(struct launches *l, const struct work *work, bool no
     l->draws.resting = l->slices.probing && !slices_in_probe(&l->slices);
     l->draws.unseen = slices_in_probe(&l->slices) ? l->slices.one_in - 1 : 0;
     const struct draw draw = draws_next(&l->draws, s, 0, 0, now_ns());
+    l->window.expected = s->cost;
     s->cost = usual;
     return draw.pass < 0 ? draw : unless_grown(draw, work, s);
 }

@@ -54,7 +54,8 @@ void window_delayed_host(const struct track *track, int64_t began, enum delay_ca
 /* After each wait in vain, the next ones are brief for twice as long. */
 static bool wait_for_gpu(struct window *w, struct track *track, bool firmly) {
     const bool in_full = firmly || now_ns() >= w->brief_until;
-    const int64_t timeout = !in_full ? BRIEF_WAIT : track->saw_peer ? PEER_TIMEOUT : TIMEOUT;
+    const int64_t patience = track->saw_peer ? PEER_TIMEOUT : TIMEOUT + 2 * w->open * w->expected;
+    const int64_t timeout = in_full ? patience : BRIEF_WAIT;
     const int64_t began = now_ns();
     const bool idle = clock_reaches(track->clock, clock_ticks(track->clock), timeout);
     w->lead += now_ns() - began;

@@ -17,6 +17,7 @@ struct window {
     bool failed;        /* some windows may be lost, and their kernels must be drawn anew */
     int64_t opened_at;
     int64_t cost, change_cost; /* of the last window, and of the changes of pass before it */
+    int64_t expected;          /* how long the open window's launch should take */
     int misses;                /* how often waiting was in vain */
     int64_t brief_until;       /* waits are brief until then */
     int64_t lead;              /* how far the host was ahead of the GPU before it had to wait */

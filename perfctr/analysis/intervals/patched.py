@@ -15,6 +15,7 @@ MOST_REFERENCES = 64  # of each kernel in each set of regions
 # the code comes on top of that, in seconds.
 LEAST_SLOWDOWN, MOST_SLOWDOWN, LONGEST_PATCHING = 20, 200, 0.5
 SLIGHTEST = 4  # a few generated kernels have taken only 4.5 times as long as their references
+EMPTY = 20e-6  # seconds. A patched launch takes longer, and two events in a row less
 MOST_NAMED = 8192  # launches whose spans may still come: the clock's ring holds no more
 
 
@@ -31,6 +32,10 @@ def _subjects(
     if sampled:  # the only kernel of a set has that set's first record
         alone = np.where(has(spans, r.SPAN_SOLE), find(known["label"], spans["label"]), -1)
         kept[groups(known, "label")[1]] = True
+        # A window that could not close goes on in further spans, which may have any launches.
+        patched = np.flatnonzero(has(spans, r.SPAN_PATCHED) & (subject >= 0) & is_working(spans))
+        opened, firsts = np.unique(subject[patched], return_index=True)
+        kept[opened], subject[np.delete(patched, firsts)] = False, -1
     else:
         segments = known["segment"]
         lone = (np.diff(segments, prepend=-1) != 0) & (np.diff(segments, append=-1) != 0)
@@ -61,7 +66,7 @@ def time_patched_spans(
     launch_times.references = references[kept]
 
     times, doubts, shortest = np.zeros((3, len(spans)))
-    unknown = is_working(spans) & has(spans, r.SPAN_PATCHED) & (seconds > 0)
+    unknown = is_working(spans) & has(spans, r.SPAN_PATCHED) & (seconds > EMPTY * sampled)
     for keys in (["symbol", "label", "size"], ["symbol", "label"], ["symbol"]):
         if len(at := np.flatnonzero(unknown & (subject >= 0))):
             found, times[at], doubts[at], shortest[at] = _estimate(described(at), references, keys)

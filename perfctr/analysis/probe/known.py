@@ -92,7 +92,10 @@ class Kernels:
         return replace(kernel, own=[mix for mix in kernel.mixes if mix.set == number])
 
     def mix(self, launch: Array, instructions: Array) -> Mix | None:
-        """The `instructions` are those of the kernel, and of each function that it called."""
+        """The `instructions` are those of the kernel, and of each function that it called. If it
+        outlasted perfctr's wait, they include those of later kernels."""
+        others = np.setdiff1d(self._members["symbol"], launch["symbol"])
+        instructions = instructions[~np.isin(instructions["symbol"], others)]
         sums: Array = np.zeros((2, 1))
         for symbol, own in split_by(instructions["symbol"]).items():
             part, versions = instructions[own], self._versions(symbol)

@@ -24,7 +24,7 @@ from perfctr.analysis.state.samples import (
 )
 from perfctr.analysis.statistics import TINY
 from perfctr.analysis.tables import split_by
-from perfctr.groups.sampler import ISSUE, TENSOR
+from perfctr.groups.sampler import ISSUE
 from perfctr.model.intervals import Array
 
 MOST_FOLLOWED = 16  # sets with several kernels that get a linear program, which is slow
@@ -140,10 +140,8 @@ class Derived:
         """What each set's launches with counted instructions did, and whether that is all of its
         patched ones."""
         counts = np.zeros((self._times.members.count, pipe.feeds.shape[1]))
-        # Listed kernels have no such rows, and patching hardly changes the tensor pipe's count.
-        complete = np.isin(np.arange(len(counts)), self._work.patched["set"]) | (
-            pipe.name != TENSOR
-        )
+        complete = np.isin(np.arange(len(counts)), self._work.patched["set"])
+        complete &= self._times.per_set["unknown"] == 0
         for row in with_kinds(self._work.patched, len(pipe.costs)):
             counts[row["set"]] += pipe.exact(mix := Mix(row["warps"], row["threads"]))
             complete[row["set"]] &= row["mixes"] == row["launches"] and pipe.settle(mix)
