@@ -11,6 +11,7 @@ from perfctr.insight.roofline.verdict import (
     PEERS,
     SURELY_BOUND,
     Verdict,
+    added_by_tracing,
     verdicts,
 )
 from perfctr.model.result import IDLE, PAGEABLE, Region, Result
@@ -165,6 +166,7 @@ def _remainder(node: tree.Node) -> Verdict | None:
     if left < max(LEAST_REMAINDER * node.seconds, doubt):
         return None
     only_kernels = all(child.region.kernel_of is not None for child in node.children)
+    left -= added_by_tracing(node.region)
     return Verdict(node.region, BETWEEN_KERNELS if only_kernels else OUTSIDE, gain=left)
 
 

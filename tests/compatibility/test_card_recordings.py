@@ -10,7 +10,7 @@ import perfctr
 from perfctr.insight.replay.network import unlimited
 from perfctr.insight.replay.predict import predict_job
 from perfctr.insight.roofline.shares import ROOFS
-from perfctr.report import idle
+from perfctr.report import idle, verdicts
 
 pytestmark = pytest.mark.soak
 BF16 = "sm__ops_path_tensor_src_bf16_dst_fp32.sum"
@@ -31,6 +31,23 @@ def test_traced_times_are_torch_profiler_s(from_card, name, busy, longest, secon
     assert first.startswith(longest)
     assert ours == approx(seconds, rel=0.01)
     assert result["loop"]["gpu_busy_time"].value == approx(busy, rel=0.005)
+
+
+def test_idle_time_that_tracing_may_have_added_is_not_put_down_to_the_program(from_card):
+    result = from_card("h200-generate-traced")
+    time, waited = (result["loop"][key] for key in ("gpu_time", "gpu_idle_time"))
+    ours = time.value - time.ends[0] - (time.ends[1] - time.value)
+    assert ours > 0.1 * waited.value
+    assert waited.ends[0] <= waited.value - ours
+    longest = result["loop"].idle[0].seconds
+    assert longest.ends[0] <= max(longest.value - 0.99 * ours, 0)
+
+
+def test_nor_does_it_count_as_a_gain(from_card):
+    found = verdicts.ranked(from_card("h200-tutorial-workloads"))
+    (tiny,) = (own for own in found if own.bound == "launches")
+    waited = tiny.region["gpu_idle_time"].value
+    assert waited - tiny.region["gpu_time"].error < tiny.gain < 0.95 * waited
 
 
 def test_slices_find_that_generation_keeps_the_gpu_12_percent_busy(from_card):

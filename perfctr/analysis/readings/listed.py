@@ -47,7 +47,8 @@ def add_listed(readings: list[Reading], process: Process, listing: Listing, task
             readings.append(reading)
         if unmarked:
             missing = dict.fromkeys(task.counters, unavailable(failure or NO_RECORDS))
-            more = counts.counted(kernel, failure or NO_RECORDS) if counts else Counted(missing)
+            why = failure or (NO_RECORDS if untraced[kernel] else None)
+            more = counts.counted(kernel, why) if counts else Counted(missing)
             _add_counts(reading, more)
         if unmarked and task.paging:
             own = paging.of(kernel, UNTRACED if untraced[kernel] else None)

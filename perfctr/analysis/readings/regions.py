@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,10 +24,10 @@ from perfctr.analysis.state.communication import NcclWork
 from perfctr.analysis.state.facts import Note
 from perfctr.analysis.state.gpu import GpuWork
 from perfctr.analysis.state.process import Process
-from perfctr.analysis.state.readings import Reading
+from perfctr.analysis.state.readings import Busy, Reading
 from perfctr.analysis.tables import split_by
 from perfctr.groups.counters import is_peak
-from perfctr.model.value import Value, exact, leaving_out, unavailable, widened
+from perfctr.model.value import Value, exact, leaving_out, unavailable, widened, within
 from perfctr.recording import records as r
 from perfctr.recording.ranks import find_rank
 
@@ -178,6 +178,17 @@ def doubted(value: Value, error: float, why: str | None) -> Value:
     return leaving_out(wider, why) if why and error > NOTICEABLE * (value.value or 0) else wider
 
 
+def _allow_for_tracing(busy: Busy, added: float) -> None:
+    """Up to `added` seconds of the idle time may be perfctr's own, under any of its causes."""
+
+    def lowered(value: Value) -> Value:
+        return within(widened(value, added, 0), least=0)
+
+    if busy.idle.value:
+        busy.idle = leaving_out(lowered(busy.idle), TRACED)
+        busy.causes = [replace(cause, seconds=lowered(cause.seconds)) for cause in busy.causes]
+
+
 class _OnGpu:
     def __init__(self, process: Process, work: GpuWork, members: Membership, task: Task) -> None:
         self.work, facts = work, process.facts
@@ -271,3 +282,4 @@ class _OnGpu:
         added = self._added_by_tracing[region]
         if added > RUNS_DIFFER * (reading.gpu_time.value or np.inf):
             reading.gpu_time = leaving_out(widened(reading.gpu_time, added, 0), TRACED)
+            _allow_for_tracing(busy, added)

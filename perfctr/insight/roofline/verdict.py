@@ -68,6 +68,13 @@ def _at(value: Value | None, end: int) -> float:
     return max(value.ends[end > 0] if end else value.value or 0, 0) if value else 0
 
 
+def added_by_tracing(region: Region) -> float:
+    """The idle seconds that are probably perfctr's own. The interval of the GPU time reaches down
+    by the most that those can be."""
+    time = region["gpu_time"]
+    return max((time.value or 0) - sum(time.ends) / 2, 0) if time.value else 0
+
+
 def _nearest(shares: dict[str, float]) -> str:
     reached = [key for key, share in shares.items() if share >= BOUND_FROM]
     return max(reached or shares, key=lambda key: shares[key] * WEIGHTS.get(key, 1))
@@ -88,6 +95,9 @@ def _held_up(region: Region, seconds: float, end: int) -> Verdict | None:
     if faulting := _by_page_faults(region, seconds, end):
         return faulting
     idle, copying = (_at(region.metrics.get(key), end) for key in (IDLE, PAGEABLE))
+    if not end:
+        own = min(added_by_tracing(region), idle)
+        idle, seconds = idle - own, seconds - own
     copying += sum(c.seconds for c in region.copies if c.pageable or c.direction in OFF_THE_CARD)
     if idle + copying < MOSTLY * seconds:
         return None
