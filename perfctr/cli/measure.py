@@ -12,11 +12,11 @@ from perfctr.cli.ending import finishing
 from perfctr.cli.interim import reporting
 from perfctr.cli.options import selection
 from perfctr.cli.outputs import check_outputs, draws_roofline
-from perfctr.groups.library import find_groups, unknown_joint_names
+from perfctr.groups.library import find_group, find_groups, unknown_joint_names
 from perfctr.launch.launch import Launch, execute
 from perfctr.launch.plan import Plan, Request, make_plan
 from perfctr.launch.process import check_program
-from perfctr.model.errors import CannotMeasure, PerfctrError, Refusal, UsageError
+from perfctr.model.errors import CannotMeasure, NotOnChip, PerfctrError, Refusal, UsageError
 from perfctr.recording.folder import RunFolder
 from perfctr.recording.ranks import find_rank
 from perfctr.report.files import write
@@ -139,8 +139,9 @@ def _record(plan: Plan, options: argparse.Namespace, later: ExitStack) -> RunFol
 def _record_the_most(options: argparse.Namespace, later: ExitStack) -> tuple[Plan, RunFolder]:
     """With no -g: ROOFLINE and ENERGY, less what this machine refuses and no option needs.
 
-    If counters are refused, ROOFLINE is first tried from utilisation. FOOTPRINT comes and goes
-    with ENERGY, as both are NVML's, and CACHES with continuous counting.
+    A chip that lacks one of ROOFLINE's groups gets the others. If counters are refused, ROOFLINE
+    is first tried from utilisation. FOOTPRINT comes and goes with ENERGY, as both are NVML's, and
+    CACHES with continuous counting.
     """
     needed = {
         "ROOFLINE": options.replay or options.counting != "auto" or draws_roofline(options.output),
@@ -149,16 +150,16 @@ def _record_the_most(options: argparse.Namespace, later: ExitStack) -> tuple[Pla
     # --lines samples with the hardware that counters need.
     groups = ["ROOFLINE"] * (needed["ROOFLINE"] or not options.lines) + ["ENERGY"]
     refusal: CannotMeasure | None = None
-    counting = options.counting
+    counting, parts = options.counting, list[str]()
     while True:
-        plan = None
+        plan, names = None, parts + groups[1:] if parts else groups
         try:
-            plan = _plan(
-                options, groups + ["FOOTPRINT"] * ("ENERGY" in groups) or ["TIME"], counting
-            )
+            plan = _plan(options, names + ["FOOTPRINT"] * ("ENERGY" in names) or ["TIME"], counting)
             if refusal and _speaks_for_the_job():
                 how = ", with --counting utilization" * (counting != options.counting)
-                say(f"{refusal}\nMeasuring {' and '.join(groups) or 'TIME'} instead{how}.")
+                *most, last = names or ["TIME"]
+                listed = " and ".join(filter(None, [", ".join(most), last]))
+                say(f"{refusal}\nMeasuring {listed} instead{how}.")
             return plan, _record(plan, options, later)
         except CannotMeasure as error:
             # Counters are checked for the plan, and the power sensor only as the run is to start.
@@ -166,6 +167,11 @@ def _record_the_most(options: argparse.Namespace, later: ExitStack) -> tuple[Pla
             if not refused or needed[refused[0]] or (plan and not isinstance(error, Refusal)):
                 raise
             refusal = error if plan or not refusal else refusal
+            if refused == ["ROOFLINE"] and isinstance(error, NotOnChip):
+                parts = parts or [group.name for group in find_group("ROOFLINE").uses]
+                parts.remove(error.group)
+                continue
+            parts *= refused != ["ROOFLINE"]
             if refused == ["ROOFLINE"] and counting == "auto" and not plan:
                 counting = "utilization"
                 continue

@@ -23,6 +23,14 @@ class Refusal(CannotMeasure):
     """This machine lacks what some groups need, as was found before the program started."""
 
 
+class NotOnChip(CannotMeasure):
+    """The chip lacks the counters of that `group`."""
+
+    def __init__(self, message: str, group: str = "") -> None:
+        super().__init__(message)
+        self.group = group
+
+
 class CannotStart(PerfctrError):
     """The program could not be started."""
 

@@ -27,7 +27,7 @@ from perfctr.groups.sampler import (
     parse_table,
 )
 from perfctr.installed import MAX_COUNTERS, MAX_PASSES
-from perfctr.model.errors import CannotMeasure, PerfctrError, UsageError, suggestion
+from perfctr.model.errors import NotOnChip, PerfctrError, UsageError, suggestion
 from perfctr.nvidia.card_names import chip_in
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.driver import Driver, Gpu
@@ -178,7 +178,8 @@ class Catalog:
         present = self.present(groups)
         for group in (group.for_chip(self.chip, present) for group in groups):
             if group.unsupported:
-                raise CannotMeasure(f"{group.name} cannot run on {self.chip}: {group.unsupported}.")
+                message = f"{group.name} cannot run on {self.chip}: {group.unsupported}."
+                raise NotOnChip(message, group.name)
             for counter in group.events.values():
                 owners.setdefault(counter, group)
         if len(owners) >= MAX_COUNTERS:

@@ -45,17 +45,19 @@ def _times(result: Result) -> list[str]:
 
 
 def _bound(result: Result) -> list[Column]:
-    judged = {id(own.region): own for own in verdicts_of(result) if own.gain is not None}
+    judged = {id(own.region): own for own in verdicts_of(result)}
 
     def cell(node: tree.Node, notes: Notes) -> str:
         verdict = None if node.is_mostly_parts else judged.get(id(node.region))
-        if not verdict:
+        if not verdict or (verdict.gain is None and node.region.launches == 0):
             return ""
+        if verdict.gain is None:
+            return f"{verdict}{notes.mark(verdict.reason)}"
         at_roof = verdict.bound in ("memory", "compute")
         word = verdicts.word(verdict)
         return SHORTER.get(word, word) + f" {verdict.share or 0:.0%}" * at_roof
 
-    return [("Bound by", cell)] * bool(judged)
+    return [("Bound by", cell)] * any(own.gain is not None for own in judged.values())
 
 
 def _imbalance(result: Result, key: str) -> list[Column]:
