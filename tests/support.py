@@ -177,6 +177,6 @@ def covers(value, truth, slack=1e-9, width=0.25):
     A 95% interval misses one run in twenty. `slack`, another share, allows for that.
     """
     assert value.value is not None, value.reason
-    error = value.error or 0
     truth = truth.nearest(value.value) if isinstance(truth, Between) else truth
-    return abs(value.value - truth) - slack * abs(truth) <= error <= width * abs(truth)
+    (low, high), room = value.ends, slack * abs(truth)
+    return low - room <= truth <= high + room and (value.error or 0) <= width * abs(truth)

@@ -112,7 +112,8 @@ def right(request, within):
 
     def holds(measured, truth, tolerance, width, slack):
         off, error = abs(measured.value / truth - 1), (measured.error or 0) / truth
-        return off <= tolerance and off - slack <= error <= width
+        low, high = (end / truth for end in measured.ends)
+        return off <= tolerance and low - slack <= 1 <= high + slack and error <= width
 
     def check(what, measured, truth, tolerance=0.02, width=0.05, slack=0, known_miss=None):
         assert measured.value is not None, measured.reason

@@ -10,7 +10,7 @@ from perfctr.analysis.state.calls import Calls
 from perfctr.analysis.state.times import HOST_WAIT, TIME_COLUMNS, TIME_SUMS, TimeSums
 from perfctr.analysis.tables import appended, summed, table
 from perfctr.model.intervals import Array
-from perfctr.model.value import Value, estimated, exact, unavailable
+from perfctr.model.value import Value, estimated, exact, unavailable, widened
 from perfctr.recording import records as r
 from perfctr.recording.records import has
 
@@ -135,7 +135,9 @@ class GpuTimes:
         self._patched = np.array([total(own["patched"]), total(own["patched_error"])])
         self.delay, spared = total(own["delay"]), total(own["spared"])
         self._wall = np.maximum(wall - self.delay + spared, 0)
-        self._wall_error = np.abs(total(own["waited"]) - spared) + np.where(
+        # The program might have had a wait that was taken out, or none of one that was put back.
+        taken_out = total(own["waited"]) - spared
+        self._wall_room = np.array([-taken_out, taken_out]).clip(0) + np.where(
             self.delay > 0, self._error + START_DELAY, total(own["patched_error"])
         )
 
@@ -160,6 +162,6 @@ class GpuTimes:
         return estimated(seconds, error) if error else exact(seconds)
 
     def wall_time(self, region: int, gpu_time: Value) -> Value:
-        seconds, error = self._wall[region], self._wall_error[region]
-        reason = WAITED if error > MOST_UNKNOWN * seconds else None
-        return estimated(seconds, error, reason=reason) if error else exact(seconds)
+        seconds, (down, up) = self._wall[region], self._wall_room[:, region]
+        reason = WAITED if max(down, up) > MOST_UNKNOWN * seconds else None
+        return widened(exact(seconds), down, up, reason) if down or up else exact(seconds)
