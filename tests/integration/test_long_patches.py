@@ -12,6 +12,7 @@ PROGRAM = """
         gpu.launch({first}, dfma=1e9, kernel="long")
         gpu.sync()
         gpu.launch(0.065, dfma=1e9, kernel="long")
+        {more}
     with region("second"):
         gpu.launch(1e-3, ffma=1e8, kernel="single")
     gpu.sync()
@@ -20,16 +21,31 @@ GAVE_UP = "from opening or closing"
 
 
 def test_a_launch_that_was_known_to_be_long_is_waited_for(fake):
-    run = fake.python("-g FLOPS_DP,FLOPS_SP", PROGRAM.format(first=0.065))
+    run = fake.python("-g FLOPS_DP,FLOPS_SP", PROGRAM.format(first=0.065, more=""))
     assert fake.logged_work()["patched"][-2] and GAVE_UP not in run.stderr
     assert covers(run["first"]["dp_flops"], 4e9, width=0.02)
     assert covers(run["second"]["sp_flops"], 8e8, width=0.05)
 
 
+def holds(value, truth):
+    return covers(value, truth, slack=0.002, width=25)  # patching adds work on the FP32 pipe
+
+
 @pytest.mark.parametrize("options", ["", "--kernels"])
-def test_otherwise_the_flops_of_later_launches_stay_with_their_own_regions(fake, options):
-    run = fake.python(f"-g FLOPS_DP,FLOPS_SP {options}", PROGRAM.format(first=1e-4))
+@pytest.mark.parametrize(
+    ("more", "single", "third"),
+    [
+        ("", 0, 0),
+        ("gpu.launch(1e-3, ffma=1e8, kernel='single')", 2e8, 0),
+        ("with region('third'): gpu.launch(0.01, dfma=1e9, kernel='long')", 0, 2e9),
+    ],
+    ids=["another region", "the same region", "the same kernel"],
+)
+def test_otherwise_later_launches_get_bounds(fake, options, more, single, third):
+    run = fake.python(f"-g FLOPS_DP,FLOPS_SP {options}", PROGRAM.format(first=1e-4, more=more))
     assert GAVE_UP in run.stderr
-    assert run["first"]["sp_flops"].ends == (0, 0)
-    assert covers(run["first"]["dp_flops"], 4e9, width=0.02)
-    assert covers(run["second"]["sp_flops"], 8e8, width=5)  # patching adds work on its pipe
+    assert holds(run["first"]["sp_flops"], single)
+    assert holds(run["first"]["dp_flops"], 4e9 + third)
+    assert holds(run["second"]["sp_flops"], 8e8)
+    assert not third or holds(run["third"]["dp_flops"], third)
+    assert not options or holds(run["first/long"]["gpu_time"], 0.0651)

@@ -21,8 +21,9 @@ MOST_NAMED = 8192  # launches whose spans may still come: the clock's ring holds
 
 def _subjects(
     launch_times: LaunchTimes, spans: Array, launches: Array, sampled: bool
-) -> tuple[Array, Array]:
-    """Some launches, and for each span the one that it is known to consist of, or -1."""
+) -> tuple[Array, Array, Array]:
+    """Some launches, and for each span the one that it is known to consist of, or -1. Last, the
+    launches whose windows could not close, and so took in later ones."""
     known = appended(launch_times.named, launches)
     named = has(spans, r.SPAN_TIMED | r.SPAN_WINDOW)
     numbers = whole_numbers(spans["launches"], known["number"].max(initial=0))
@@ -32,24 +33,29 @@ def _subjects(
     if sampled:  # the only kernel of a set has that set's first record
         alone = np.where(has(spans, r.SPAN_SOLE), find(known["label"], spans["label"]), -1)
         kept[groups(known, "label")[1]] = True
-        # A window that could not close goes on in further spans, which may have any launches.
         patched = np.flatnonzero(has(spans, r.SPAN_PATCHED) & (subject >= 0) & is_working(spans))
         opened, firsts = np.unique(subject[patched], return_index=True)
-        kept[opened], subject[np.delete(patched, firsts)] = False, -1
+        later = np.delete(patched, firsts[has(known[opened], r.LAUNCH_COUNTED)])
+        known["flags"][opened] &= ~np.uint16(r.LAUNCH_COUNTED)  # its own span has come
+        outlasting = known[subject[later[spans["duration"][later] > EMPTY * 1e9]]]
+        subject[later] = -1
     else:
-        segments = known["segment"]
+        segments, outlasting = known["segment"], known[:0]
         lone = (np.diff(segments, prepend=-1) != 0) & (np.diff(segments, append=-1) != 0)
         alone = find(np.where(lone, segments, -1), spans["segment"])
     launch_times.named = known[kept]
-    return known, np.where((subject < 0) & ~has(spans, r.SPAN_PATCHED), alone, subject)
+    return known, np.where((subject < 0) & ~has(spans, r.SPAN_PATCHED), alone, subject), outlasting
 
 
 def time_patched_spans(
     launch_times: LaunchTimes, spans: Array, launches: Array, sampled: bool
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     """For each patched span: its likely time, the error of that, and its time if neither is
-    known. The best guide is the same kernel in the same regions, at the same size."""
-    known, subject = _subjects(launch_times, spans, launches, sampled)
+    known. The best guide is the same kernel in the same regions, at the same size.
+
+    Last come the sets whose counted instructions may include those of later launches.
+    """
+    known, subject, outlasting = _subjects(launch_times, spans, launches, sampled)
     seconds = spans["duration"] / 1e9
 
     def described(at: Array) -> Array:
@@ -84,7 +90,7 @@ def time_patched_spans(
         unlike &= times > 0
         times[unlike] = seconds[unlike] / np.sqrt(LEAST_SLOWDOWN * MOST_SLOWDOWN)
         doubts[unlike] = seconds[unlike] / LEAST_SLOWDOWN - times[unlike]
-    return times, doubts + seconds * unknown, seconds * unknown
+    return times, doubts + seconds * unknown, seconds * unknown, outlasting["set"]
 
 
 def _estimate(slowed: Array, references: Array, keys: list[str]) -> tuple[Array, ...]:
@@ -105,6 +111,10 @@ def _estimate(slowed: Array, references: Array, keys: list[str]) -> tuple[Array,
     doubts = error * np.maximum(scale, 1) + usual[own] * np.abs(
         scale - 1
     )  # time may not follow size
-    shortest = usual.copy()
+    shortest, longest = usual.copy(), usual.copy()
     np.minimum.at(shortest, of, seconds)
+    np.maximum.at(longest, of, seconds)
+    if len(keys) == 1:  # it may be as long as any of them, as far as its own span allows
+        most = np.minimum(longest[own], slowed["seconds"] / LEAST_SLOWDOWN)
+        doubts = np.maximum(doubts, most - usual[own] * scale)
     return n[own] > 0, np.minimum(usual[own] * scale, slowed["seconds"]), doubts, shortest[own]

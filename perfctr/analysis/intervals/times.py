@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from perfctr.analysis.intervals.patched import time_patched_spans
+from perfctr.analysis.intervals.patched import EMPTY, time_patched_spans
 from perfctr.analysis.intervals.sets import Membership
 from perfctr.analysis.intervals.spans import is_clean, is_working, launches_in
 from perfctr.analysis.measured import CAPTURED, MOST_UNKNOWN, NOTICEABLE, SLOWED, UNREAD, UNTIMED
@@ -10,7 +10,7 @@ from perfctr.analysis.state.calls import Calls
 from perfctr.analysis.state.times import HOST_WAIT, TIME_COLUMNS, TIME_SUMS, TimeSums
 from perfctr.analysis.tables import appended, summed, table
 from perfctr.model.intervals import Array
-from perfctr.model.value import Value, estimated, exact, unavailable, widened
+from perfctr.model.value import Value, estimated, exact, unavailable
 from perfctr.recording import records as r
 from perfctr.recording.records import has
 
@@ -18,11 +18,11 @@ START_DELAY = 90e-6  # the most that a window on an idle GPU has been seen to ad
 PC_SAMPLER_START = 0.15, 0.6  # seconds. It has taken 0.3 and 0.36
 WAITED = (
     "counting made the host wait for the GPU. That time is taken out, but the program might have "
-    "had to wait too. TIME gives exact wall times"
+    "had to wait too. -g TIME -m gives exact wall times"
 )
 
 
-def add_times(times: TimeSums, sets: Array, **columns: Array | int) -> None:
+def add_times(times: TimeSums, sets: Array, **columns: Array | float) -> None:
     distinct, own = np.unique(sets, return_inverse=True)
     totals = {
         name: np.bincount(own, np.broadcast_to(column, len(own)), len(distinct))
@@ -72,7 +72,9 @@ def _add_spared(times: TimeSums, spans: Array) -> None:
 
 
 def add_span_times(times: TimeSums, spans: Array, launches: Array, sampled: bool) -> None:
-    patched, errors, unknown = time_patched_spans(times.launch_times, spans, launches, sampled)
+    patched, errors, unknown, outlasting = time_patched_spans(
+        times.launch_times, spans, launches, sampled
+    )
     seconds, clean, counts = spans["duration"] / 1e9, is_clean(spans), launches_in(spans)
     spoilt = np.isin(spans["segment"], spans["segment"][has(spans, r.SPAN_LOST)])
     times.lost += float(seconds[has(spans, r.SPAN_LOST)].sum())
@@ -91,6 +93,7 @@ def add_span_times(times: TimeSums, spans: Array, launches: Array, sampled: bool
         unknown=unknown,
         idled=(clean & has(spans, r.SPAN_WINDOW)) * np.minimum(seconds, START_DELAY),
     )
+    add_times(times, outlasting, unknown=EMPTY)
     add_times(times, launches["set"], recorded=1)
     _add_spared(times, spans)
 
@@ -135,9 +138,7 @@ class GpuTimes:
         self._patched = np.array([total(own["patched"]), total(own["patched_error"])])
         self.delay, spared = total(own["delay"]), total(own["spared"])
         self._wall = np.maximum(wall - self.delay + spared, 0)
-        # The program might have had a wait that was taken out, or none of one that was put back.
-        taken_out = total(own["waited"]) - spared
-        self._wall_room = np.array([-taken_out, taken_out]).clip(0) + np.where(
+        self._wall_error = np.abs(total(own["waited"]) - spared) + np.where(
             self.delay > 0, self._error + START_DELAY, total(own["patched_error"])
         )
 
@@ -162,6 +163,6 @@ class GpuTimes:
         return estimated(seconds, error) if error else exact(seconds)
 
     def wall_time(self, region: int, gpu_time: Value) -> Value:
-        seconds, (down, up) = self._wall[region], self._wall_room[:, region]
-        reason = WAITED if max(down, up) > MOST_UNKNOWN * seconds else None
-        return widened(exact(seconds), down, up, reason) if down or up else exact(seconds)
+        seconds, error = self._wall[region], self._wall_error[region]
+        reason = WAITED if error > MOST_UNKNOWN * seconds else None
+        return estimated(seconds, error, reason=reason) if error else exact(seconds)

@@ -7,6 +7,7 @@ import numpy as np
 from perfctr.analysis.intervals.patched import CONVINCING
 from perfctr.analysis.intervals.sets import Membership
 from perfctr.analysis.intervals.times import GpuTimes
+from perfctr.analysis.measured import SLOWED
 from perfctr.analysis.probe.occupancy import Limits, occupancy
 from perfctr.analysis.state.calls import SET_RUN, RegionSets
 from perfctr.analysis.state.facts import Facts
@@ -15,9 +16,10 @@ from perfctr.analysis.state.readings import Details
 from perfctr.analysis.tables import split_by, table
 from perfctr.model.intervals import Array
 from perfctr.model.trace import TO_GPU, TO_HOST, TO_PEER, Copies, Operator, Shape
-from perfctr.model.value import Value, estimated, exact
+from perfctr.model.value import Value, estimated, exact, total
 from perfctr.recording import records as r
 
+UNLIKE, LEAST_UNLIKE = 4, 1e-3  # so many times as long, and so many seconds more
 DIRECTIONS = {
     0: "within the GPU",
     r.COPY_FROM_HOST: TO_GPU,
@@ -28,12 +30,17 @@ DIRECTIONS = {
 }
 
 
-def gpu_time(sums: Array, launches: int) -> Value | None:
-    """Of that many launches. Those that were not traced are taken to be like the rest."""
+def gpu_time(sums: Array, launches: int, patched: Value | None = None) -> Value | None:
+    """Of that many launches. Those that were not traced are taken to be like the rest, unless the
+    estimate for its `patched` ones shows that they were far longer."""
     calls, seconds = int(sums["calls"]), float(sums["seconds"])
     if not calls or launches <= calls:
         return exact(seconds) if calls else None
     usual, rest = seconds / calls, launches - calls
+    if patched and patched.reason == SLOWED:
+        return patched
+    if patched and (patched.value or 0) > rest * (UNLIKE * usual + LEAST_UNLIKE):
+        return total([exact(seconds), patched])
     spread = 2 * math.sqrt(max(sums["squares"] / calls - usual**2, 0))
     return estimated(usual * launches, rest * (spread if calls >= CONVINCING else usual))
 

@@ -55,7 +55,8 @@ def add_listed(readings: list[Reading], process: Process, listing: Listing, task
             reading.paging = joined_paging([reading.paging, own])
         reading.calls += unmarked
         reading.launches += unmarked
-        reading.gpu_time = kernels.gpu_time(sums, reading.calls) or reading.gpu_time
+        patched = reading.gpu_time if work.sampled else None
+        reading.gpu_time = kernels.gpu_time(sums, reading.calls, patched) or reading.gpu_time
         if unmarked:
             host = exact(sums["host"] * unmarked / sums["launches"])
             wall = unavailable(IN_A_GRAPH) if sums["in_graph"] else host

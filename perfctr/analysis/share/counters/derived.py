@@ -154,7 +154,7 @@ class Derived:
         counted, complete = self._counted_launches(pipe)
         mixed, sole = self._sets.part(source, MIXED), self._sets.part(source, SOLE)
         patched = self._sets.patched(source).scaled(1.0 * ~complete)
-        mostly_sole = sole.value > mixed.value
+        mostly_sole = (sole.value > mixed.value) & (self._times.per_set["unknown"] == 0)
         mixed, sole = (
             mixed + patched.scaled(1.0 * ~mostly_sole),
             sole + patched.scaled(1.0 * mostly_sole),

@@ -162,7 +162,7 @@ class SetCounts:
         usual = clean.value.sum() * seconds["patched"] / max(seconds["worked"].sum(), 1e-12)
         likely = np.where(seconds["worked"] > 0, likely, usual)
         column = patched.scaled(np.minimum(likely / np.maximum(patched.value, TINY), 1))
-        most = np.where(seconds["unknown"] > 0, np.inf, likely)
+        most = np.where(seconds["unknown"] > 0, patched.value, likely)
         column.doubt = column.doubt + np.minimum(np.abs(patched.value - likely), most)
         return column
 
