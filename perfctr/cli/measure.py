@@ -164,13 +164,14 @@ def _record_the_most(options: argparse.Namespace, later: ExitStack) -> tuple[Pla
         except CannotMeasure as error:
             # Counters are checked for the plan, and the power sensor only as the run is to start.
             refused = groups[-1:] if plan else groups[:1]
+            if isinstance(error, NotOnChip) and not draws_roofline(options.output):
+                parts = parts or [group.name for group in find_group("ROOFLINE").uses]
+                parts.remove(error.group)
+                refusal = refusal or error
+                continue
             if not refused or needed[refused[0]] or (plan and not isinstance(error, Refusal)):
                 raise
             refusal = error if plan or not refusal else refusal
-            if refused == ["ROOFLINE"] and isinstance(error, NotOnChip):
-                parts = parts or [group.name for group in find_group("ROOFLINE").uses]
-                parts.remove(error.group)
-                continue
             parts *= refused != ["ROOFLINE"]
             if refused == ["ROOFLINE"] and counting == "auto" and not plan:
                 counting = "utilization"

@@ -16,7 +16,7 @@ from perfctr.model.secrets import masked
 from perfctr.nvidia.catalog import Fit, Survey
 from perfctr.nvidia.clock import unix_offset_ns
 from perfctr.nvidia.failure import VendorError
-from perfctr.nvidia.libraries import Libraries, find_libraries, version_text
+from perfctr.nvidia.libraries import Libraries, check_nvml_setting, find_libraries, version_text
 from perfctr.recording import ranks
 from perfctr.recording.folder import (
     STRETCHES,
@@ -389,6 +389,7 @@ def make_plan(request: Request, may_fork: bool = False) -> Plan:
         )
     for variable in filter(os.environ.get, tool_variables(request.selection)):
         raise UsageError(f"{variable} names another tool, and there is room for one. Unset it.")
+    check_nvml_setting()
     libraries = find_libraries()
     survey: Survey = Survey()
     fits: dict[str, Fit] = {}

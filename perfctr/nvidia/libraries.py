@@ -79,6 +79,11 @@ def _load_driver_library(soname: str, variable: str) -> Search:
     return search
 
 
+def check_nvml_setting() -> None:
+    """The helpers that load NVML would find a wrong one only once the run has begun."""
+    _override("PERFCTR_NVML", "libnvidia-ml.so.1")
+
+
 def find_nvml() -> Search:
     return _load_driver_library("libnvidia-ml.so.1", "PERFCTR_NVML")
 

@@ -58,14 +58,17 @@ def host_wait(result: Result, names: Names) -> str:
     )
 
 
-def _longest(nodes: list[tree.Node], names: Names) -> str:
+def _longest(result: Result, nodes: list[tree.Node], names: Names) -> str:
     """With no verdict, the finding is where the time goes."""
     whole = sum(node.seconds for node in nodes if not node.parent)
     parts = [node for node in nodes if not node.is_mostly_parts]
     node = max(parts, key=lambda node: node.seconds)
     if len(nodes) < 2 or not 0 < node.seconds <= whole:
         return ""
-    hint = " The group ROOFLINE says what limits it." * bool(node.region.number("gpu_time"))
+    # A run with no -g has these, and would have had ROOFLINE if the machine allowed it.
+    refused = {"ENERGY", "FOOTPRINT"} <= {group.name for group in result.groups}
+    on_gpu = bool(node.region.number("gpu_time"))
+    hint = " The group ROOFLINE says what limits it." * (on_gpu and not refused)
     return (
         f"The most time goes to {names.alone(node.region.name)}: {rounded(node.seconds, 's')}, "
         f"or {node.seconds / whole:.0%} of all.{hint}"
@@ -84,7 +87,9 @@ def render(
     ranking = verdicts.render(result, width, most)
     sentences = _waiting(result, names, not ranking, told)
     waiting = "\n".join(wrapped(text, width) for text in sentences)
-    return "\n\n".join(filter(None, [waiting, ranking])) or wrapped(_longest(nodes, names), width)
+    return "\n\n".join(filter(None, [waiting, ranking])) or wrapped(
+        _longest(result, nodes, names), width
+    )
 
 
 def _was_used(flops: Value, negligible: float) -> bool:

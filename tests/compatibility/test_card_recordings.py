@@ -39,6 +39,7 @@ def test_idle_time_that_tracing_may_have_added_is_not_put_down_to_the_program(fr
     ours = time.value - time.ends[0] - (time.ends[1] - time.value)
     assert ours > 0.1 * waited.value
     assert waited.ends[0] <= waited.value - ours
+    assert result["loop"]["wall_time"].ends[0] <= result["loop"]["wall_time"].value - 0.99 * ours
     longest = result["loop"].idle[0].seconds
     assert longest.ends[0] <= max(longest.value - 0.99 * ours, 0)
 

@@ -168,11 +168,18 @@ def test_with_no_group_the_most_that_the_machine_allows_is_measured(fake, fault,
     assert run.stdout == "ran\n"
 
 
-def test_with_no_group_a_chip_with_no_roofline_gets_the_groups_that_it_has(fake):
-    run = fake.python("", TWO_KERNELS, marked=False, FAKE_CHIP="GB20B")
+def test_a_wrong_path_to_nvml_is_refused_before_the_run(fake):
+    run = fake.run("true", PERFCTR_NVML=fake.folder / "missing")
+    assert run.status == 2 and run.stderr.count("\n") == 1 and "Correct or unset" in run.stderr
+
+
+@pytest.mark.parametrize("options", ["", "--counting windows"])
+def test_with_no_group_a_chip_with_no_roofline_gets_the_groups_that_it_has(fake, options):
+    run = fake.python(options, TWO_KERNELS, marked=False, FAKE_CHIP="GB20B")
     names = {group.name for group in run.result.groups}
     assert names >= {"FLOPS_DP", "FLOPS_SP", "TENSOR", "ENERGY"} and not names & {"MEM", "ROOFLINE"}
     assert "MEM cannot run on GB20B" in run.stderr and "TENSOR and ENERGY instead." in run.stderr
+    assert "The group ROOFLINE" not in run.stdout
 
 
 def test_with_no_group_and_no_gpu_time_is_measured(host):

@@ -223,9 +223,10 @@ class BusyTimes:
         if crossed <= NOTICEABLE * gpu_time.value:
             crossed, busy = 0, within(busy, most=gpu_time.ends[1])
             busy = min(busy, gpu_time, key=lambda time: time.ends[0] > gpu_time.ends[1])
+        idle = value(self._idle[region], self._error[region])
         return Busy(
             busy,
-            value(self._idle[region], self._error[region]),
+            idle if crossed else within(idle, most=gpu_time.ends[1]),
             self._causes.of(region, self._idle[region]),
             value(pageable, self._pageable_rest[region]) if pageable else None,
             crossed,

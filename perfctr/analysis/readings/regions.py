@@ -178,12 +178,14 @@ def doubted(value: Value, error: float, why: str | None) -> Value:
     return leaving_out(wider, why) if why and error > NOTICEABLE * (value.value or 0) else wider
 
 
-def _allow_for_tracing(busy: Busy, added: float) -> None:
-    """Up to `added` seconds of the idle time may be perfctr's own, under any of its causes."""
+def _allow_for_tracing(reading: Reading, busy: Busy, added: float) -> None:
+    """Up to `added` seconds of its times may be perfctr's own, under any cause of idle time."""
 
     def lowered(value: Value) -> Value:
         return within(widened(value, added, 0), least=0)
 
+    reading.gpu_time = leaving_out(lowered(reading.gpu_time), TRACED)
+    reading.wall_time = leaving_out(lowered(reading.wall_time), TRACED)
     if busy.idle.value:
         busy.idle = leaving_out(lowered(busy.idle), TRACED)
         busy.causes = [replace(cause, seconds=lowered(cause.seconds)) for cause in busy.causes]
@@ -281,5 +283,4 @@ class _OnGpu:
             reading.gpu_time = doubted(reading.gpu_time, busy.crossed, OVERLAPPED)
         added = self._added_by_tracing[region]
         if added > RUNS_DIFFER * (reading.gpu_time.value or np.inf):
-            reading.gpu_time = leaving_out(widened(reading.gpu_time, added, 0), TRACED)
-            _allow_for_tracing(busy, added)
+            _allow_for_tracing(reading, busy, added)
