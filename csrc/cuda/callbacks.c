@@ -5,6 +5,7 @@
 
 #include "base/plan.h"
 #include "base/util.h"
+#include "graphs.h"
 #include "journal/journal.h"
 #include "release.h"
 #include "threads.h"
@@ -20,7 +21,7 @@ static CUpti_SubscriberHandle subscriber;
 static CUpti_CallbackFunc receiver;
 static bool taken;
 static atomic_bool resting;
-static enum code_shown showing;
+static bool showing;
 static unsigned finalizations, rests;
 static _Atomic uint32_t earlier_calls, latest_call; /* each subscription numbers its own from 1 */
 static atomic_bool watching;
@@ -81,7 +82,7 @@ static CUptiResult enable_all(void) {
     CUptiResult result = enable_for_rest() ?: enable_launches();
     if (!result && (plan.lines || plan.matrices))
         result = enable_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED);
-    if (!result && (plan.opcodes || (plan.lines && plan.late)))
+    if (!result && plan.lines && plan.late)
         result = enable_resource(CUPTI_CBID_RESOURCE_MODULE_PROFILED);
     return result;
 }
@@ -129,7 +130,7 @@ bool callbacks_subscribe(CUpti_CallbackFunc callback) {
     subscriber = result ? NULL : subscriber;
     watching = !result;
     resting = false;
-    showing = ALL_CODE;
+    showing = false;
     return !result;
 }
 
@@ -140,7 +141,12 @@ static void give_up(CUptiResult result, const char *call) {
 }
 
 bool callbacks_may_let_go(void) {
-    return !vendor_abandoned() && (finalizations < MOST_FINALIZATIONS || plan.restless);
+    static bool has_graphs;
+    if (has_graphs || vendor_abandoned() || (finalizations >= MOST_FINALIZATIONS && !plan.restless))
+        return false;
+    const int made = graphs_made();
+    has_graphs = made > 0;
+    return !made;
 }
 
 bool callbacks_finalize(void) {
@@ -175,7 +181,7 @@ bool callbacks_let_go(void) {
     if (result)
         give_up(result, subscriber ? "cuptiEnableCallback" : "cuptiSubscribe");
     rests++;
-    showing = NO_CODE;
+    showing = false;
     resting = !result;
     return !result;
 }
@@ -193,14 +199,13 @@ void callbacks_wake(void) {
         give_up(result, "cuptiEnableCallback");
 }
 
-void callbacks_show_code(enum code_shown wanted) {
+void callbacks_show_code(bool wanted) {
     if (wanted)
         callbacks_wake();
-    if (showing == ALL_CODE || showing == wanted || !plan.opcodes)
+    if (showing == wanted || !subscriber || !plan.opcodes || (plan.lines && plan.late))
         return;
-    const CUptiResult result =
-        TWICE(cupti.EnableCallback(wanted != NO_CODE, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
-                                   CUPTI_CBID_RESOURCE_MODULE_PROFILED));
+    const CUptiResult result = TWICE(cupti.EnableCallback(
+        wanted, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_PROFILED));
     showing = result ? showing : wanted;
 }
 

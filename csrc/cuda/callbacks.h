@@ -15,7 +15,7 @@ bool callbacks_taken(void);
 /* What `callbacks_let_go` takes, on an H200. */
 #define LETTING_GO (20 * MILLISECOND)
 
-/* False once finalizing CUPTI has leaked as much memory as it may. */
+/* False once finalizing CUPTI has leaked as much memory as it may, or could break a graph. */
 bool callbacks_may_let_go(void);
 
 /* Both need idle GPUs, a finished trace and `threads_agree`, and must not run in a callback. The
@@ -27,11 +27,8 @@ bool callbacks_let_go(void);
 bool callbacks_resting(void);
 void callbacks_wake(void);
 
-/* Sets whose cubins CUPTI shows. After a rest each one that it shows takes milliseconds, so that is
- * only a new kernel's. A graph's are shown only if all were while it was built, and that then holds
- * until the next rest. */
-enum code_shown { NO_CODE, THIS_LAUNCH, ALL_CODE };
-void callbacks_show_code(enum code_shown wanted);
+/* Sets whether CUPTI shows the cubins that a call uses, which makes every launch dearer. */
+void callbacks_show_code(bool wanted);
 
 /* How often it has been finalized in this process, and let go since this was last asked. */
 unsigned callbacks_finalizations(void);

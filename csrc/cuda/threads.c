@@ -22,7 +22,6 @@ static struct thread {
 } threads[MOST_THREADS];
 static struct thread others; /* all for which there was no room */
 static _Thread_local struct thread *own;
-static _Atomic(struct thread *) capturer; /* `others` once two threads have captured */
 enum { OPEN, ASKING, CLOSED };
 static atomic_int door;
 static _Thread_local bool asking;
@@ -78,10 +77,6 @@ int64_t threads_time_of_workers(void) {
     return sum;
 }
 
-void threads_capture(void) {
-    capturer = !capturer || capturer == own_place() ? own_place() : &others;
-}
-
 bool threads_in_callback(void) {
     return own_place()->inside;
 }
@@ -133,7 +128,7 @@ static bool all_out_of_the_way(void) {
 }
 
 bool threads_agree(void) {
-    return !others.id && (!capturer || capturer == own_place()) && all_out_of_the_way() &&
+    return !others.id && all_out_of_the_way() &&
            atomic_compare_exchange_strong(&door, &(int){ASKING}, CLOSED);
 }
 
@@ -145,7 +140,6 @@ void threads_resume(void) {
 void threads_forget(void) {
     memset(threads, 0, sizeof threads);
     memset(&others, 0, sizeof others);
-    capturer = NULL;
     own = NULL;
     newcomer_at = 0;
     workers = 0;

@@ -23,21 +23,18 @@ bool threads_keep_coming(void);
 /* The CPU time of the other threads that have. While that stands still, they launch nothing. */
 int64_t threads_time_of_workers(void);
 
-/* This thread begins a graph capture. */
-void threads_capture(void);
-
 /* Whether this thread is in a callback, or in a call that is followed. */
 bool threads_in_callback(void);
 
 /* The rest run under the session lock. After `threads_ask`, any other thread's callback objects. */
 void threads_ask(void);
 
-/* Whether none has, all are asleep, and none has ever captured. Callbacks are then turned away
+/* Whether none has, and all are asleep. Callbacks are then turned away
  * until `threads_resume`. */
 bool threads_agree(void);
 void threads_resume(void);
 
-/* For when the callbacks are another tool's, so that no thread is known to be harmless. */
+/* Also those that no callback has told of. */
 bool threads_all_asleep(void);
 
 /* In the child of a fork. */

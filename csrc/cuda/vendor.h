@@ -28,6 +28,8 @@
     X(EventElapsedTime, "")                                                                        \
     X(EventQuery, "")                                                                              \
     X(FuncGetParamInfo, "")                                                                        \
+    X(GraphCreate, "")                                                                             \
+    X(GraphDestroy, "")                                                                            \
     X(KernelGetParamInfo, "")                                                                      \
     X(LaunchHostFunc, "")                                                                          \
     X(StreamCreate, "")                                                                            \
@@ -44,6 +46,7 @@
     X(Unsubscribe)                                                                                 \
     X(EnableCallback)                                                                              \
     X(GetCallbackName)                                                                             \
+    X(GetGraphId)                                                                                  \
     X(ActivityRegisterCallbacks)                                                                   \
     X(ActivityEnable) X(ActivityDisable) X(ActivityFlushAll) X(ActivityGetNextRecord)
 

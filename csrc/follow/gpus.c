@@ -13,6 +13,7 @@
 #include "journal/journal.h"
 #include "letting_go.h"
 #include "rest.h"
+#include "sources/cubins.h"
 #include "sources/paging.h"
 #include "sources/trace.h"
 #include "timer.h"
@@ -227,6 +228,13 @@ static void allow_for_lost_callbacks(void) {
     }
 }
 
+static void add_captures(int count) {
+    if (!state.captures)
+        cubins_show(true);
+    state.captures += count;
+    callbacks_watch_work(true);
+}
+
 /* Finalizing waits for all contexts, so each must be one that we can see to be idle. */
 static bool can_rest(void) {
     bool can = !state.tracing_all && !implicit_wants_launches() && !state.captures &&
@@ -236,7 +244,7 @@ static bool can_rest(void) {
     EACH_GPU(gpu) {
         can &= !gpu->context || (gpu->used && attached(gpu) && launches_can_rest(&gpu->launches));
     }
-    return can && state.count;
+    return can && state.count && callbacks_may_let_go();
 }
 
 /* Only a marker can do this: it holds its thread, and is not inside a callback. */
@@ -247,7 +255,10 @@ static void try_to_rest(void) {
         if (attached(gpu))
             gpus[count++] = &gpu->launches;
     }
-    state.concurrent = let_go_to_rest(gpus, count);
+    const struct unseen unseen = let_go_to_rest(gpus, count);
+    state.concurrent = unseen.launches;
+    if (unseen.captures)
+        add_captures(unseen.captures);
 }
 
 void gpus_mark(const struct region *region, bool start, bool may_share_event) {
@@ -354,8 +365,7 @@ void gpus_leave(CUcontext context) {
 }
 
 void gpus_before_graph(void) {
-    rest_postpone();
-    callbacks_show_code(ALL_CODE);
+    cubins_await(NULL, NULL);
     EACH_GPU(gpu) {
         if (can_record(gpu))
             launches_before_graph(&gpu->launches);
@@ -378,16 +388,13 @@ void gpus_capture_begins(void) {
         if (can_record(gpu))
             launches_capture_begins(&gpu->launches);
     }
-    state.captures++;
-    threads_capture();
-    callbacks_show_code(ALL_CODE);
-    rest_postpone();
-    callbacks_watch_work(true);
+    add_captures(1);
 }
 
 void gpus_capture_ended(void) {
     if (!state.captures || --state.captures)
         return;
+    cubins_show(false);
     EACH_GPU(gpu) {
         if (attached(gpu))
             launches_capture_ended(&gpu->launches);

@@ -122,7 +122,7 @@ static void on_exit_from(enum role role, const CUpti_CallbackData *call) {
     const CUresult result = *(const CUresult *)call->functionReturnValue;
     const struct track *const track =
         driver_call_is_open(number_of(call)) ? gpus_track(call->context) : NULL;
-    cubins_await(NULL, NULL);
+    cubins_call_ends();
     matrices_launch_ends();
     if (track)
         driver_call_ends(track, result == CUDA_SUCCESS);

@@ -1,8 +1,11 @@
 #include "letting_go.h"
 
+#include <stdlib.h>
+
 #include "base/plan.h"
 #include "core/session.h"
 #include "cuda/callbacks.h"
+#include "cuda/graphs.h"
 #include "cuda/threads.h"
 #include "rest.h"
 #include "sources/trace.h"
@@ -12,7 +15,15 @@
 /* Other threads must have made no call for this long. */
 #define QUIET_TIME MILLISECOND
 
-bool let_go_to_rest(struct launches *const gpus[], int count) {
+/* A thread that could run may be in the middle of beginning one. */
+static int captures_begun(void) {
+    const int64_t deadline = now_ns() + LETTING_GO;
+    while (!threads_all_asleep() && now_ns() < deadline)
+        sleep_ns(QUIET_TIME);
+    return abs(graphs_made());
+}
+
+struct unseen let_go_to_rest(struct launches *const gpus[], int count) {
     const int64_t began = now_ns();
     bool idle = true;
     threads_ask();
@@ -28,12 +39,13 @@ bool let_go_to_rest(struct launches *const gpus[], int count) {
     const bool concurrent = agreed && threads_time_of_workers() != worked;
     /* Launches that are not watched do not wait for the session lock. */
     const bool may_have_work = concurrent || (!agreed && !plan.watching);
-    for (int i = 0; idle && i < count; i++)
+    const int captures = resting ? captures_begun() : 0;
+    for (int i = 0; idle && !captures && i < count; i++)
         launches_held(gpus[i], drained, resting, may_have_work);
     rest_tried(resting);
     if (resting)
         session_drain_at_exit();
-    return concurrent;
+    return (struct unseen){concurrent, captures};
 }
 
 void let_go_for_good(void) {

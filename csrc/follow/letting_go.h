@@ -4,9 +4,14 @@
 
 #include "launches.h"
 
-/* Tries to put those GPUs to rest, which must be all that have a context. Returns whether another
- * thread may have launched unseen meanwhile. */
-bool let_go_to_rest(struct launches *const gpus[], int count);
+/* What other threads may have done while there were no callbacks. */
+struct unseen {
+    bool launches;
+    int captures; /* that they began */
+};
+
+/* Tries to put those GPUs to rest, which must be all that have a context. */
+struct unseen let_go_to_rest(struct launches *const gpus[], int count);
 
 /* At the end of a recording, when all GPUs have finished. */
 void let_go_for_good(void);

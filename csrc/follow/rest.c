@@ -8,8 +8,8 @@
 #include "cuda/callbacks.h"
 #include "sources/trace.h"
 
-/* What staying attached adds to a launch, in nanoseconds. A graph counts as this many launches. */
-enum { LAUNCH_COST = 1200, LAUNCHES_A_GRAPH = 100 };
+/* What staying attached adds to a launch, in nanoseconds. */
+enum { LAUNCH_COST = 1200 };
 /* Staying attached may take this share of the budget. */
 #define BEARABLE_SHARE 0.1
 /* A run that ends sooner gains too little. Its slices are also what the first probes are like. */
@@ -52,7 +52,7 @@ bool rest_lets_pass(CUcontext context, const void *function) {
 }
 
 void rest_count(bool graph) {
-    launches += graph ? LAUNCHES_A_GRAPH : 1;
+    launches++;
     if (callbacks_resting())
         passed++;
     else
@@ -92,7 +92,7 @@ bool rest_is_due(void) {
     if (plan.restless)
         return now > state.retry_at;
     const double wasted = (double)LAUNCH_COST * (launches - state.before_news);
-    if (now < state.retry_at || now < state.began + FIRST_REST || !callbacks_may_let_go() ||
+    if (now < state.retry_at || now < state.began + FIRST_REST ||
         wasted < LETTING_GO * pow(GROWING_DOUBT, state.surprises))
         return false;
     const double bearable = plan.budget_ppm * 1e-6 * BEARABLE_SHARE * (now - state.counted_since);

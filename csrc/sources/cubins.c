@@ -34,8 +34,9 @@ static int64_t retry_at;
 static _Thread_local struct {
     struct kernel *kernel;
     const char *symbol; /* NULL for a graph */
+    bool shown;         /* this thread's call is one of the next */
 } awaited;
-static int awaiting; /* threads, under the session lock */
+static int reasons_to_show; /* calls and captures under way. Under the session lock */
 
 /* Writing past RLIMIT_FSIZE would raise a signal. */
 static bool is_too_large(size_t size) {
@@ -162,12 +163,21 @@ static uint64_t *hash_of(uint32_t module, size_t size) {
     return table_get_unlimited(&hashes, key, sizeof(uint64_t));
 }
 
+void cubins_show(bool begins) {
+    reasons_to_show += begins ? 1 : -(reasons_to_show > 0);
+    callbacks_show_code(reasons_to_show);
+}
+
 void cubins_await(struct kernel *kernel, const char *symbol) {
-    awaiting += !!kernel - !!awaited.kernel;
-    if (kernel || !awaiting)
-        callbacks_show_code(!kernel ? NO_CODE : symbol ? THIS_LAUNCH : ALL_CODE);
-    awaited.kernel = kernel;
-    awaited.symbol = symbol;
+    if (!awaited.shown)
+        cubins_show(true);
+    awaited = (__typeof__(awaited)){kernel, symbol, true};
+}
+
+void cubins_call_ends(void) {
+    if (awaited.shown)
+        cubins_show(false);
+    awaited = (__typeof__(awaited)){0};
 }
 
 void cubins_save_awaited(uint32_t module, const char *cubin, size_t size) {
@@ -218,12 +228,14 @@ void cubins_clear(void) {
     pthread_mutex_lock(&lock);
     write_backlog(true);
     table_clear(&hashes);
+    reasons_to_show = 0;
     pthread_mutex_unlock(&lock);
 }
 
 void cubins_forget(void) {
     pthread_mutex_init(&lock, NULL);
     hashes = (struct table){0};
-    awaiting = 0;
+    reasons_to_show = 0;
+    awaited = (__typeof__(awaited)){0};
     backlog = NULL;
 }

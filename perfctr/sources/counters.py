@@ -100,7 +100,7 @@ class _Card(threading.Thread):
                 drain.hurry()
             if killed:
                 time.sleep(2 * DRAIN_PERIOD)
-            for batch in drain.batches(POLL_PERIOD if starting else DRAIN_PERIOD):
+            for batch in drain.batches(POLL_PERIOD if starting else 2 * drain.every):
                 self._take(batch)
             if killed:
                 self.delivery.dismiss(closed)
@@ -226,7 +226,12 @@ def _serve(own: Mailbox, order: Order) -> None:
         ):
             helper.tell(helper.ALIVE)
             told = time.monotonic()
-        time.sleep(POLL_PERIOD if len(cards) < len(order.counters) else DRAIN_PERIOD / 2)
+        if len(cards) < len(order.counters):
+            time.sleep(POLL_PERIOD)
+        elif sampling := [card for card in cards if card.is_alive()]:
+            sampling[0].join(ALIVE_PERIOD / 2)  # it ends with the run, unless it serves another
+        else:
+            time.sleep(DRAIN_PERIOD / 2)
     for card in cards:
         while card.is_alive() and not card.delivery.serves_others:
             card.join(POLL_PERIOD)

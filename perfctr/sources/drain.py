@@ -8,6 +8,8 @@ from queue import Empty, SimpleQueue
 from perfctr.nvidia.sampling import Batch, Sampler
 
 DRAIN_PERIOD = 0.05
+# Each drain has a cost of its own, so longer samples are drained in batches of so many.
+BATCH, LONGEST_DRAIN_PERIOD = 100, 0.2
 
 
 class Drain(threading.Thread):
@@ -19,11 +21,12 @@ class Drain(threading.Thread):
         self._batches: SimpleQueue[Batch | Exception] = SimpleQueue()
         self._hurry, self._ending, self._abandoned = threading.Event(), False, False
         self.keep = False
+        self.every = min(max(BATCH * period, DRAIN_PERIOD), LONGEST_DRAIN_PERIOD)
 
     def run(self) -> None:
         try:
             while not self._abandoned:
-                due, last = time.monotonic() + DRAIN_PERIOD, self._ending
+                due, last = time.monotonic() + self.every, self._ending
                 self._hurry.clear()
                 self._batches.put(self._sampler.drain(self.keep))
                 if last:

@@ -213,7 +213,10 @@ void fake_synchronize(CUcontext context) {
     wait_until(queue_end(context));
 }
 
+_Atomic int finalizations;
+
 void fake_finalize(void) {
+    finalizations++;
     for (size_t i = 0; i < sizeof primaries / sizeof *primaries; i++) {
         REQUIRE(!primaries[i] || primaries[i]->holds == primaries[i]->releases); /* it would hang */
         if (primaries[i])

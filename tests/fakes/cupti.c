@@ -111,7 +111,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle *handle, CUpti_CallbackFunc ca
         return CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED;
     subscriber = callback;
     sessions++;
-    fake_hooks = (struct fake_hooks){deliver, on_work, tracing_cost, trace_kernel};
+    fake_hooks = (struct fake_hooks){deliver, on_work, tracing_cost, trace_kernel, &tracing};
     *handle = (CUpti_SubscriberHandle)&subscriber;
     return 0;
 }
@@ -173,6 +173,13 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain domain, uint32_t id, const
     NAMED(cuStreamBeginCapture_v2)
     NAMED(cuStreamEndCapture)
     return CUPTI_ERROR_INVALID_PARAMETER;
+}
+
+/* The fake driver's graphs begin with it. */
+CUptiResult cuptiGetGraphId(CUgraph graph, uint32_t *id) {
+    MAY_FAIL;
+    *id = *(const unsigned *)graph;
+    return 0;
 }
 
 CUptiResult cuptiGetVersion(uint32_t *version) {

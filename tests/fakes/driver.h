@@ -11,6 +11,7 @@ extern pthread_mutex_t lock;
 extern _Thread_local CUcontext stack[8];
 extern _Thread_local int depth;
 extern _Atomic(CUstream) capturing;
+extern _Atomic int finalizations;             /* of CUPTI */
 extern _Thread_local struct launched current; /* what the call under way launches */
 
 CUresult notify(int id, const char *name, int site, const void *params, CUresult result);

@@ -108,6 +108,7 @@ extern struct fake_hooks {
     double (*slowdown)(CUcontext context, const struct launched *kernel, bool from_graph);
     double (*tracing_cost)(const struct launched *kernel); /* the GPU's seconds */
     void (*queued)(const struct launched *kernel, double start, double end);
+    _Atomic bool *tracing;
 } fake_hooks;
 
 void fake_synchronize(CUcontext context);

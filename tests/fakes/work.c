@@ -9,6 +9,9 @@
 static _Thread_local unsigned registers = 32;
 static _Thread_local struct paged paged;
 static struct graph {
+    unsigned id;
+    int traced_in;     /* which of CUPTI's lives, from 1 */
+    bool ran_untraced; /* after that */
     size_t count;
     struct launched kernels[256];
 } *captured;
@@ -198,9 +201,28 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status) {
     return 0;
 }
 
+static struct graph *new_graph(void) {
+    static _Atomic unsigned made;
+    struct graph *const graph = calloc(1, sizeof *graph);
+    graph->id = ++made;
+    return graph;
+}
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+    MAY_FAIL;
+    *graph = (CUgraph)new_graph();
+    return 0;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+    MAY_FAIL;
+    free(graph);
+    return 0;
+}
+
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
     ENTER(cuStreamBeginCapture_v2, NULL);
-    captured = calloc(1, sizeof *captured);
+    captured = new_graph();
     CURRENT->captures++;
     capturing = stream;
     return LEAVE(cuStreamBeginCapture_v2, NULL, 0);
@@ -216,9 +238,21 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
                  CURRENT->capture_broken ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : 0);
 }
 
+/* One that ran traced and then untraced writes to memory that is freed as CUPTI is finalized. */
+static bool survives(struct graph *graph) {
+    if (graph->ran_untraced && graph->traced_in != 1 + finalizations)
+        return false;
+    const bool traced = fake_hooks.tracing && *fake_hooks.tracing;
+    graph->ran_untraced = graph->traced_in == 1 + finalizations && !traced;
+    graph->traced_in = traced ? 1 + finalizations : graph->traced_in;
+    return true;
+}
+
 CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
     const cuGraphLaunch_params params = {graph, stream};
     ENTER(cuGraphLaunch, &params);
+    if (!survives((struct graph *)graph))
+        return LEAVE(cuGraphLaunch, &params, CUDA_ERROR_LAUNCH_FAILED);
     for (size_t i = 0; i < ((struct graph *)graph)->count; i++)
         execute(((struct graph *)graph)->kernels[i], true);
     return LEAVE(cuGraphLaunch, &params, 0);

@@ -60,6 +60,22 @@ def test_no_program_is_harmed(card, probes):
     assert sum(rests) >= 2000
 
 
+def test_a_graph_that_was_traced_in_a_block_still_runs_after_it(card):
+    pytest.importorskip("torch")
+    code = """
+        import torch, perfctr
+        x = torch.zeros(1024, device="cuda").add_(0)
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            for _ in range(50): x.add_(1)
+        for group in "TIME", "MEM", "TIME":
+            with perfctr.measure(group):
+                for _ in range(2000): graph.replay(); torch.cuda.synchronize()
+            for _ in range(10): graph.replay(); x.mul_(1)
+        assert x[0].item() == 3 * 2010 * 50
+    """
+    subprocess.run(card.script(code), env=card.environment, check=True)
+
+
 TURNS = """
     import json, torch, perfctr
     x, seen = torch.ones(2**26, dtype=torch.float64, device="cuda"), []

@@ -42,7 +42,8 @@ RENAMED = {
 LINES = [call for call in LIBRARY if re.search("PCSampling|Crc", call)]
 ONLY_WITH = {
     **dict.fromkeys(LINES, "--lines"),
-    "cuptiFinalize": "--rest",
+    **dict.fromkeys(("cuptiFinalize", "cuptiGetGraphId"), "--rest"),
+    **dict.fromkeys(("cuGraphCreate", "cuGraphDestroy"), "--rest"),
     "cuptiSassMetricsUnsetConfig": "windows after the sampler",
     "cuptiUnsubscribe": "another call's failure",
     "nvmlSystemGetDriverVersion": "-i",

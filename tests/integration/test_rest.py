@@ -116,8 +116,9 @@ def test_it_stays_attached_where_letting_go_is_not_safe(fake, case):
     assert not rests(fake)
 
 
-def test_without_the_option_cupti_never_goes_so_no_capture_can_begin_unseen(fake):
-    """The thread would begin its capture, and sleep in it, as soon as CUPTI was finalized."""
+@pytest.mark.parametrize(("option", "count"), [("", 0), ("--rest", 1)])
+def test_a_capture_that_begins_while_cupti_is_let_go_stays_whole(fake, option, count):
+    """The thread begins its capture, and sleeps in it, as soon as CUPTI is finalized."""
     code = """
     def capture():
         while not os.path.exists("finalized.0") and not done: time.sleep(1e-3)
@@ -127,9 +128,37 @@ def test_without_the_option_cupti_never_goes_so_no_capture_can_begin_unseen(fake
     thread.start(); steps(200)
     done = True
     while thread.is_alive(): marks()
+    steps(100, "later")
     """
-    run = fake.python("-g TIME", STEPS + BESIDE + code, **RESTLESS, FAKE_FINALIZE_MS=200)
-    assert (run.stdout, rests(fake)) == ("whole\n", 0)
+    run = fake.python(f"-g TIME {option}", STEPS + BESIDE + code, **RESTLESS, FAKE_FINALIZE_MS=200)
+    assert (run.stdout, rests(fake)) == ("whole\n", count)
+    assert run["later"]["gpu_time"].value > 0.1
+
+
+GRAPH = """
+    gpu.use()
+    gpu.begin_capture(); gpu.launch(1e-4, dfma=1e5); graph = gpu.end_capture()
+    def replays(count):
+        for _ in range(count):
+            with region("replay"):
+                gpu.launch_graph(graph); gpu.sync()
+"""
+
+
+def test_a_program_with_a_graph_never_rests(fake):
+    assert run_steps(fake, f"{GRAPH}    replays(2000)")["replay"].calls == 2000
+    assert not rests(fake)
+
+
+def test_a_graph_that_was_traced_in_a_block_still_runs_after_it(fake):
+    code = """
+    import perfctr
+    with perfctr.measure("TIME"):
+        replays(2000)
+    replays(10)
+    """
+    subprocess.run(fake.script(GRAPH + code), env=fake.environment, cwd=fake.folder, check=True)
+    assert not rests(fake)
 
 
 def test_threads_that_launch_now_and_then_lose_nothing(fake):
@@ -160,9 +189,10 @@ LONG_KERNELS = """
 
 @pytest.mark.soak
 def test_a_kernel_that_another_thread_launches_while_a_marker_tries_to_rest_is_timed(fake):
-    """Every try fails, as a thread has captured. They begin once the other is no longer new."""
+    """Every try fails, as a thread never sleeps. They begin once the other is no longer new."""
     code = """
-    beside(lambda: (gpu.begin_capture(), gpu.end_capture())).join()
+    import hashlib
+    beside(lambda: (gpu.sync(), hashlib.pbkdf2_hmac("sha256", b"", b"", 10**9)))
     def other():
         gpu.launch(); time.sleep(2.1)
         with region("long"):

@@ -20,6 +20,9 @@ from perfctr.groups.counters import counts_link_traffic, follows_the_clock
 from perfctr.groups.sampler import ChipTable
 from perfctr.model.intervals import Array
 
+# In a smaller fit threads mostly wait for Python's lock, and it takes half as long again.
+COLUMNS_FOR_THREADS = 500
+
 
 @dataclass
 class Sampled:
@@ -127,7 +130,8 @@ class Sharing:
         """Of those counters that have values, side by side."""
         values, kept = fit.samples.values, ~fit.samples.lost
         ceilings = self.ceilings(work, counters)
-        with ThreadPoolExecutor(self._threads) as pool:
+        threads = self._threads if len(fit.design.owner) > COLUMNS_FOR_THREADS else 1
+        with ThreadPoolExecutor(threads) as pool:
             found = {
                 at: pool.submit(
                     fit.share,

@@ -12,8 +12,10 @@ from perfctr.recording.sensors import CardLog, Record
 # Power grows about as the cube of the clock, so the 41 W that counting has taken of a limit of
 # 700 W cost up to this share of the speed. Matrix products on an H200 took 0.5 to 1.2% longer.
 MOST_SLOWDOWN = 0.02
-# Counting keeps idle units clocked, so it adds less to a card that draws twice its idle power.
-UNDER_LOAD = 0.82
+# What counting adds, as a multiple of what it adds to a card with no work, by the card's power as a
+# multiple of that card's. The slightest work wakes units that counting then keeps clocked. Under
+# load they would be clocked anyway.
+LOADS, ADDED_BY_LOAD = (1, 1.012, 2), (1, 1.06, 0.82)
 SLOWED = "the card was at its power limit, where the power that counting draws lowers its clock"
 
 
@@ -31,7 +33,7 @@ def added_power(log: CardLog, moments: Array, readings: Array) -> tuple[Array, A
     """
     draws = np.array([Draw(-np.inf), *sorted(log.draws)])
     _, watts, error, measured_at, idle = draws[np.searchsorted(draws[:, 0], moments, "right") - 1].T
-    watts = watts * np.interp(readings / np.maximum(idle, 1), [1, 2], [1, UNDER_LOAD])
+    watts = watts * np.interp(readings / np.maximum(idle, 1), LOADS, ADDED_BY_LOAD)
     times, clocks = column(log.states, "sm_clock")
     clock = np.interp(moments, times, clocks) if len(times) else measured_at
     speed = np.divide(clock, measured_at, out=np.ones(len(moments)), where=measured_at > 0)
