@@ -53,6 +53,13 @@ def counts_dram_bytes(counter: str) -> bool:
     return counter.startswith("dram__bytes") and adds_up(counter)
 
 
+def counts_in_sms(counter: str) -> bool:
+    """The sampler's names have a prefix, such as TPC.TriageCompute."""
+    return any(
+        part.startswith(("sm__", "smsp__", "tpc__", "l1tex__")) for part in counter.split(".")
+    )
+
+
 def counts_link_traffic(counter: str) -> bool:
     """Others can cause that, while the program has nothing on the GPU."""
     return counter.startswith(("pcie__", "nvl"))

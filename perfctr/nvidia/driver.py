@@ -7,6 +7,7 @@ from perfctr.nvidia.failure import VendorError
 
 CAPABILITY_MAJOR, CAPABILITY_MINOR, MPS_ENABLED = 75, 76, 133
 MULTIPROCESSORS, L2_SIZE, THREADS_PER_MULTIPROCESSOR = 16, 38, 39
+COMPUTE_MODE = 20  # 0 if any number of processes may have a context
 
 
 @dataclass
@@ -39,6 +40,12 @@ class Driver:
         value = ctypes.c_int(0)
         self.library.cuDeviceGetAttribute(ctypes.byref(value), attribute, index)
         return value.value
+
+    def make_a_brief_context(self, index: int) -> None:
+        """Unless that could keep a program from making its own."""
+        if not self.attribute(COMPUTE_MODE, index):
+            self.call("cuDevicePrimaryCtxRetain", ctypes.byref(ctypes.c_void_p()), index)
+            self.call("cuDevicePrimaryCtxRelease_v2", index)
 
     def gpu(self, index: int) -> Gpu:
         name, raw = ctypes.create_string_buffer(256), ctypes.create_string_buffer(16)

@@ -33,6 +33,17 @@ def get_temperature(handle: Any) -> int:
 
 
 @dataclass
+class Faults:
+    """A card's Xid errors."""
+
+    events: Any
+
+    def have_come(self) -> bool:
+        """Since this was last asked."""
+        return bool(list(iter(lambda: optional(pynvml.nvmlEventSetWait_v2, self.events, 0), None)))
+
+
+@dataclass
 class Card:
     handle: Any
     uuid: str
@@ -115,6 +126,16 @@ class Card:
         drawing = self.ask(pynvml.nvmlDeviceGetGraphicsRunningProcesses, self.handle) or []
         pids = {process.pid for process in computing}
         return len(computing) + sum(process.pid not in pids for process in drawing)
+
+    def watch_faults(self) -> Faults | None:
+        try:
+            events = pynvml.nvmlEventSetCreate()
+            pynvml.nvmlDeviceRegisterEvents(
+                self.handle, pynvml.nvmlEventTypeXidCriticalError, events
+            )
+        except pynvml.NVMLError:
+            return None
+        return Faults(events)
 
     def power_limit(self) -> float | None:
         milliwatts = optional(pynvml.nvmlDeviceGetEnforcedPowerLimit, self.handle)

@@ -26,17 +26,21 @@ from perfctr.sources.delivery import Delivery
 from perfctr.sources.drain import DRAIN_PERIOD, Drain
 from perfctr.sources.draw import DrawMeter
 from perfctr.sources.pace import Pace
+from perfctr.sources.resets import Resets
 
 POLL_PERIOD, STATE_PERIOD, PROCESS_PERIOD, ALIVE_PERIOD = 0.005, 0.1, 0.5, 0.5
 SILENCE = 2.0  # another run's sampler needs up to 0.9 s to start
 FIRST_DELAY, LONGEST_DELAY = 0.05, 2.0  # before a restart, while none gives samples
 
 TAKEN_OVER = "this run shared the counter sampler of another, which has fallen silent."
+FAULTED = "a kernel has faulted, which stops the counter sampler. It is started again."
 FILLED = "The result fills the gap, and says how much was measured."
 
 
 class _Card(threading.Thread):
-    def __init__(self, own: Mailbox, order: Order, gpu: str, cupti: Cupti, index: int) -> None:
+    def __init__(
+        self, own: Mailbox, order: Order, gpu: str, cupti: Cupti, driver: Driver, index: int
+    ) -> None:
         super().__init__(daemon=True)
         self._own, self._order, self._gpu, self._cupti, self._index = own, order, gpu, cupti, index
         self.delivery = Delivery(own, order, gpu)
@@ -49,6 +53,7 @@ class _Card(threading.Thread):
             cards = nvml.open_cards(find_nvml())
             self._nvml = next((card for card in cards if hex_digits(card.uuid) == gpu), None)
         self._meter = DrawMeter(self._nvml)
+        self._resets = Resets(self._nvml, driver, index, order.counters[gpu])
 
     def _is_open(self) -> bool:
         return self._own.is_open(self._order)
@@ -77,14 +82,14 @@ class _Card(threading.Thread):
     def _take(self, batch: Batch) -> None:
         self.alive_at = time.monotonic()
         self._pace.note(batch, self.alive_at)
-        if batch.samples:
-            self.delivery.deliver(batch.samples, self._processes)
+        if samples := self._resets.sound(batch.samples):
+            self.delivery.deliver(samples, self._processes)
             self._delay = 0
         if batch.lost:
             self._say(f"the counter sampler was held up, and lost samples. {FILLED}")
 
     def _serve_at_one_period(self, drain: Drain) -> bool:
-        """Whether to go on at another."""
+        """Whether to go on, after a new start."""
         while True:
             self.delivery.admit()
             drain.keep = bool(self.delivery)
@@ -105,6 +110,9 @@ class _Card(threading.Thread):
             if killed:
                 self.delivery.dismiss(closed)
             self._read_state()
+            if self._resets.spoilt:
+                self._say(f"{FAULTED} {FILLED}")
+                return True
             if self.delivery and self._pace.change(self.delivery.suitable_period(), self.alive_at):
                 return True
 
@@ -113,11 +121,12 @@ class _Card(threading.Thread):
         chip = order.chips.get(gpu, "")
         computed = chip_table(chip, order.tested.get(chip)).computed
         with Sampler(self._cupti, order.counters[gpu], computed).prepared(self._index) as sampler:
+            self._await_program()  # whose context must come first, for the sake of `Resets`
             if self._order.with_power and self._meter.can_measure and not self._has("ready"):
-                self._await_program()
                 self._meter.before()
             going_on = self._is_open() or bool(self.delivery)
             while going_on:
+                self._resets.prepare()
                 began = time.monotonic()
                 with sampler.running(self._pace.period):
                     drain = Drain(sampler, self._pace.period)
@@ -143,7 +152,6 @@ class _Card(threading.Thread):
 
     def _await_neighbour(self) -> bool:
         """Returns once no other run's sampler serves this one, and says if one has."""
-        self._await_program()
         count, began = len(self._order.counters[self._gpu]), time.monotonic()
         while self._is_open():
             delivered = self._own.sampled_until(self._gpu, count)
@@ -155,8 +163,7 @@ class _Card(threading.Thread):
         return self._own.sampled_until(self._gpu, count) > began
 
     def _knock(self) -> bool:
-        """At the runs that have ordered the same, if there are any. One may be sampling before its
-        program asks."""
+        """At the runs that have ordered the same, if there are any."""
         others = (box for box in self._own.neighbours() if box != self._own)
         alike = [box for box in others if self.delivery.is_like_own(box.order())]
         for box in alike:
@@ -208,7 +215,8 @@ def _serve(own: Mailbox, order: Order) -> None:
     cupti: list[Cupti] = []
     loader = threading.Thread(target=lambda: cupti.append(_load_cupti(libraries.cupti.path or "")))
     loader.start()  # each of these takes a quarter of a second
-    gpus = Driver(libraries.driver.path or "").gpus()
+    driver = Driver(libraries.driver.path or "")
+    gpus = driver.gpus()
     loader.join()
     waiting = {hex_digits(gpu.uuid): gpu.index for gpu in gpus}
     cards: list[_Card] = []
@@ -216,7 +224,7 @@ def _serve(own: Mailbox, order: Order) -> None:
     while own.is_open(order):
         for gpu in [gpu for gpu in order.counters if gpu in waiting]:
             if len(order.counters) == 1 or own.has(gpu, "wanted"):
-                cards.append(_Card(own, order, gpu, cupti[0], waiting.pop(gpu)))
+                cards.append(_Card(own, order, gpu, cupti[0], driver, waiting.pop(gpu)))
                 cards[-1].start()
         for path in own.path.glob("*.wanted"):
             if path.stem not in order.counters and not own.has(path.stem, "failed"):

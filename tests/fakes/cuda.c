@@ -103,6 +103,9 @@ CUresult fake_create_context(CUcontext *context, CUdevice device) {
     *context = calloc(1, sizeof **context);
     (*context)->device = device;
     (*context)->card = fake_card_of(device);
+    char path[4096];
+    if (getenv("FAKE_DIR"))
+        unlink(shared_path(path, "reset", (*context)->card));
     notify_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, *context, NULL);
     return 0;
 }
@@ -113,6 +116,10 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
         fake_create_context(&primaries[device], device);
     *context = primaries[device];
     return LEAVE(cuDevicePrimaryCtxRetain, NULL, 0);
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+    return cuDevicePrimaryCtxReset(device);
 }
 
 CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {

@@ -8,6 +8,8 @@
  *               and leaves the file `failed.0`
  *   FAKE_UPSET  a function fails while there is a file `fail-FUNCTION.0`. Once there is a file
  *               `fail-each.0`, each function fails once. Either leaves `failed-FUNCTION.0`
+ *               A kernel that faults adds a byte to `faults.N`, and leaves `reset.N` until the next
+ *               context is made
  *   FAKE_NAN, FAKE_NAN_TIME   counters and utilisation, or elapsed times, are NaN
  *   FAKE_STALE_US  a finished event shows its last use's time that long, as on a shared card
  *   FAKE_PREEMPTED  a thread that gets an event's stale time is held up before it sees that
@@ -173,7 +175,13 @@ struct logged {
     struct load load;
     int pid;
     bool kernel, patched;
+    short faults; /* of the card, before it */
 };
+
+static inline long faults_of(int device) {
+    struct stat file;
+    return stat(shared_path((char[4096]){0}, "faults", device), &file) ? 0 : file.st_size;
+}
 
 /* The card draws more while a process has the sampler enabled. The file `enabled` has these. */
 #define SAMPLER_WATTS 30

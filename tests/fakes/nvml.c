@@ -34,6 +34,7 @@ enum {
     NOT_SUPPORTED = 3,
     NOT_FOUND = 6,
     INSUFFICIENT_SIZE = 7,
+    TIMEOUT = 10,
     FUNCTION_NOT_FOUND = 13
 };
 
@@ -354,6 +355,28 @@ int nvmlDeviceGetComputeRunningProcesses_v3(void *handle, unsigned *count, void 
 int nvmlDeviceGetGraphicsRunningProcesses_v3(void *handle, unsigned *count, void *processes) {
     MAY_FAIL;
     return list_processes(setting("FAKE_GRAPHICS", 0), 200, count, processes);
+}
+
+struct events {
+    int device;
+    long seen;
+};
+
+int nvmlEventSetCreate(struct events **events) {
+    MAY_FAIL;
+    *events = calloc(1, sizeof **events);
+    return 0;
+}
+
+int nvmlDeviceRegisterEvents(void *handle, unsigned long long types, struct events *events) {
+    MAY_FAIL;
+    *events = (struct events){DEVICE(handle), faults_of(DEVICE(handle))};
+    return 0;
+}
+
+int nvmlEventSetWait_v2(struct events *events, void *event, unsigned milliseconds) {
+    MAY_FAIL;
+    return events->seen < faults_of(events->device) ? events->seen++, 0 : TIMEOUT;
 }
 
 int nvmlDeviceGetMigMode(void *handle, unsigned *current, unsigned *pending) {

@@ -7,6 +7,8 @@
  * disabled, unless it keeps the latest samples. The first of those then begins where the last one
  * before the loss ended.
  *
+ * After a fault it sees none of the SMs, and if it starts before the next context, half of them.
+ *
  *   FAKE_MOST_COUNTS  a sample's counts of the self-test's kernels stop at so many millions */
 #include <cupti_pmsampling.h>
 
@@ -23,7 +25,8 @@ struct CUpti_PmSampling_Object {
     double lost_since; /* where the next sample will seem to begin, or 0 */
     long taken, with_work, read_to, known_read_to, capacity;
     size_t image_size; /* that it was last asked about */
-    bool keeps_latest, started, overflowed;
+    bool keeps_latest, started, overflowed, half_blind;
+    long faults; /* before it started */
     struct range rest;
     FILE *claim;
     size_t count;
@@ -115,6 +118,8 @@ CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params *p) {
     fclose(shared_file("sampling", sampler->device, "w"));
     log_switch(sampler->device, getpid());
     sampler->started = true;
+    sampler->faults = faults_of(sampler->device);
+    sampler->half_blind = !access(shared_path((char[4096]){0}, "reset", sampler->device), F_OK);
     return 0;
 }
 
@@ -131,6 +136,9 @@ static void read_log(CUpti_PmSampling_Object *s) {
     for (struct logged work; fread(&work, sizeof work, 1, file); s->read_to += sizeof work) {
         if (work.end < s->next - 10 * LAG)
             continue;
+        const double seen = work.faults > s->faults ? 0 : s->half_blind ? 0.5 : 1;
+        work.kernel &= seen > 0;
+        work.load.dfma *= seen, work.load.dadd *= seen, work.load.ffma *= seen;
         s->pending = realloc(s->pending, (s->count + 1) * sizeof *s->pending);
         s->pending[s->count++] = (struct pending){work};
     }

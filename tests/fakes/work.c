@@ -52,7 +52,8 @@ static void execute(struct launched work, bool from_graph) {
     CURRENT->worked += seconds;
     pthread_mutex_unlock(&lock);
     if (log >= 0) {
-        const struct logged logged = {start, end, work.load, getpid(), work.symbol, slowdown > 1};
+        const struct logged logged = {
+            start, end, work.load, getpid(), work.symbol, slowdown > 1, faults_of(CURRENT->card)};
         (void)!write(log, &logged, sizeof logged);
         close(log);
     }

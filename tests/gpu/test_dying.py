@@ -1,6 +1,7 @@
 """Programs that die with the counters on."""
 
 import json
+import subprocess
 
 import pytest
 
@@ -30,3 +31,34 @@ def test_a_sticky_cuda_error_keeps_what_came_before(card, kernels, within, group
     assert "illegal address" in run["fault"]["gpu_time"].reason
     if group != "TIME":
         within("flops", run["triad"]["dp_flops"], 2 * 2**27 * 2000, 0.001)
+
+
+FAULT = "env -u PERFCTR_RUN -u CUDA_INJECTION64_PATH {0} tiny faulting 1 >/dev/null 2>&1"
+
+
+@pytest.mark.parametrize(
+    ("script", "calls"),
+    [
+        ("sleep 2; {work}", 200),
+        ("{work} >/dev/null; {fault}; sleep 1; {work}", 200),
+        ("(sleep 2; {fault}; sleep 1; {0} tiny inside 1 >/dev/null) & {work}; wait", 4000),
+    ],
+    ids=["before the run", "between two programs", "beside the program"],
+)
+def test_flops_are_right_after_a_fault(card, kernels, right, script, calls):
+    subprocess.run(FAULT.format(kernels), shell=True)
+    work = f"{kernels} fma inside {calls}"
+    command = script.format(kernels, work=work, fault=FAULT.format(kernels))
+    run = card.measure("-g FLOPS_DP", "sh", "-c", command)
+    truth = json.loads(run.stdout)["flops"] * script.count("{work}")
+    right("flops", run["fma"]["dp_flops"], truth, width=0.05 if calls == 200 else 0.3)
+
+
+def test_a_timeline_is_right_after_a_fault(card, kernels):
+    def counted():
+        run = card.measure("-g sm__inst_executed.sum -t 100ms", kernels, "fma", "inside", 200)
+        return run["total"]["sm__inst_executed.sum"].value
+
+    truth = counted()
+    subprocess.run(FAULT.format(kernels), shell=True)
+    assert counted() == pytest.approx(truth, rel=0.01)

@@ -123,6 +123,19 @@ def test_a_call_fails_for_half_a_second(fake, call, counting):
         assert found is None or found == truth.within(0.08), (metric, found)
 
 
+def test_another_process_s_kernel_faults(fake):
+    run = run_with(fake, 'gpu.sync(); fault(); steps("during", 100)')
+    check(run)
+    assert covers(run["during"]["dp_flops"], true_steps(run, "during", 100)["dp_flops"], width=0.5)
+    assert run.stderr.count("a kernel has faulted") == 1
+
+
+def test_a_kernel_faulted_before_the_run(fake):
+    (fake.folder / "reset.0").touch()
+    code = 'from upset import *; time.sleep(1.5); gpu.use(); steps("after", 20)'
+    assert covers(fake.python("-g FLOPS_DP", code)["after"]["dp_flops"], 4e10, width=0.02)
+
+
 def test_one_long_call_keeps_its_values_when_events_fail_in_it(fake):
     fault = """
         with stopwatch.region("during"):

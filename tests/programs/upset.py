@@ -21,6 +21,13 @@ def steps(name, count, kernel=2):
             gpu.sync()
 
 
+def fault():
+    """What a kernel of another process does to the card, if it faults."""
+    Path("reset.0").touch()
+    with open("faults.0", "a") as faults:
+        faults.write(".")
+
+
 def processes():
     """The launcher's children."""
     tasks = Path(f"/proc/{os.getppid()}/task").glob("*/children")
