@@ -70,6 +70,8 @@ static CUptiResult enable_for_rest(void) {
     cupti.EnableCallback(1, subscriber, CUPTI_CB_DOMAIN_STATE, CUPTI_CBID_STATE_FATAL_ERROR);
     CUptiResult result = enable_roles(NONE + 1, plan.watching ? OTHER_KERNEL : KERNEL - 1);
     result = result ?: enable_roles(OTHER_KERNEL + 1, plan.slicing ? ALLOCATION : WAIT);
+    if (!result && (plan.lines || plan.matrices || plan.opcodes))
+        result = enable_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED);
     result = result ?: enable_resource(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING);
     return result ?: enable_resource(CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
 }
@@ -80,8 +82,6 @@ static CUptiResult enable_launches(void) {
 
 static CUptiResult enable_all(void) {
     CUptiResult result = enable_for_rest() ?: enable_launches();
-    if (!result && (plan.lines || plan.matrices))
-        result = enable_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED);
     if (!result && plan.lines && plan.late)
         result = enable_resource(CUPTI_CBID_RESOURCE_MODULE_PROFILED);
     return result;

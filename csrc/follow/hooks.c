@@ -102,14 +102,15 @@ static bool captured(const CUpti_CallbackData *call, CUstream stream) {
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
-static void on_module(const CUpti_ModuleResourceData *module) {
+static void on_module(const CUpti_ModuleResourceData *module, bool loaded) {
     const int error = errno;
     if (session_active && module && plan.matrices)
         matrices_save(module->pCubin, module->pCubin ? module->cubinSize : 0);
     else if (session_active && module && module->pCubin && plan.lines)
         cubins_save_by_crc(module->moduleId, module->pCubin, module->cubinSize);
     else if (session_active && module && module->pCubin)
-        cubins_save_awaited(module->moduleId, module->pCubin, module->cubinSize);
+        (loaded ? cubins_save_loaded : cubins_save_awaited)(module->moduleId, module->pCubin,
+                                                            module->cubinSize);
     errno = error;
 }
 
@@ -230,7 +231,7 @@ static void on_fatal_error(const CUpti_StateData *state) {
 
 static void on_resource(CUpti_CallbackId id, const CUpti_ResourceData *resource) {
     if (id == CUPTI_CBID_RESOURCE_MODULE_PROFILED || id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
-        on_module(resource->resourceDescriptor);
+        on_module(resource->resourceDescriptor, id == CUPTI_CBID_RESOURCE_MODULE_LOADED);
         return;
     }
     callbacks_launch_ended();

@@ -18,9 +18,13 @@
 #include "journal/journal.h"
 
 #define RETRY_PERIOD (100 * MILLISECOND)
+/* In bytes. Compilers such as XLA and Triton load a small module for each kernel. A library can
+ * load gigabytes that never run. */
+enum { SMALL_MODULE = 1 << 20, MOST_UNASKED = 128 << 20 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct table hashes; /* of the modules that are saved */
+static struct table hashes;   /* of the modules that are saved */
+static atomic_size_t unasked; /* the bytes of those that no launch had asked for */
 
 /* Copies of those that could not be written, as when the program had used up its descriptors. */
 static struct unsaved {
@@ -36,7 +40,7 @@ static _Thread_local struct {
     const char *symbol; /* NULL for a graph */
     bool shown;         /* this thread's call is one of the next */
 } awaited;
-static int reasons_to_show; /* calls and captures under way. Under the session lock */
+static atomic_int reasons_to_show; /* calls and captures under way */
 
 /* Writing past RLIMIT_FSIZE would raise a signal. */
 static bool is_too_large(size_t size) {
@@ -180,10 +184,8 @@ void cubins_call_ends(void) {
     awaited = (__typeof__(awaited)){0};
 }
 
-void cubins_save_awaited(uint32_t module, const char *cubin, size_t size) {
-    struct kernel *const kernel = awaited.kernel;
-    if (!kernel)
-        return;
+/* Returns its hash. */
+static uint64_t save_once(uint32_t module, const char *cubin, size_t size) {
     pthread_mutex_lock(&lock);
     uint64_t *saved = hash_of(module, size);
     if (!saved)
@@ -192,7 +194,20 @@ void cubins_save_awaited(uint32_t module, const char *cubin, size_t size) {
         save(*saved = hash_text(cubin, size), cubin, size);
     const uint64_t hash = saved ? *saved : 0;
     pthread_mutex_unlock(&lock);
+    return hash;
+}
 
+void cubins_save_loaded(uint32_t module, const char *cubin, size_t size) {
+    if (!awaited.symbol && (size <= SMALL_MODULE || reasons_to_show) &&
+        (unasked += size) <= MOST_UNASKED)
+        save_once(module, cubin, size);
+}
+
+void cubins_save_awaited(uint32_t module, const char *cubin, size_t size) {
+    struct kernel *const kernel = awaited.kernel;
+    if (!kernel)
+        return;
+    const uint64_t hash = save_once(module, cubin, size);
     const struct function code = code_of(awaited.symbol, cubin, size);
     if (code.size) {
         classify(kernel, cubin + code.offset, code.size);
@@ -228,7 +243,7 @@ void cubins_clear(void) {
     pthread_mutex_lock(&lock);
     write_backlog(true);
     table_clear(&hashes);
-    reasons_to_show = 0;
+    unasked = reasons_to_show = 0;
     pthread_mutex_unlock(&lock);
 }
 

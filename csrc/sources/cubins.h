@@ -39,13 +39,17 @@ void cubins_call_ends(void);
  * the driver may be holding its own. */
 void cubins_save_awaited(uint32_t module, const char *cubin, size_t size);
 
+/* A graph's launch shows only the cubin of its first kernel. So the modules that its other kernels
+ * may be from are saved as they are loaded. */
+void cubins_save_loaded(uint32_t module, const char *cubin, size_t size);
+
 /* The same for PC samples, which know a cubin by its CRC. */
 void cubins_save_by_crc(uint32_t module, const char *cubin, size_t size);
 
 /* Tries again to write those that could not be written. */
 void cubins_save_backlog(void);
 
-/* A graph has captured it. A graph's launch shows only the cubin of its first kernel. */
+/* A graph has captured it. */
 void cubins_captured(struct kernel *kernel);
 
 void cubins_clear(void);

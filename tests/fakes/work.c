@@ -32,14 +32,15 @@ static bool is_first_launch(const struct launched *kernel) {
     return __atomic_exchange_n((size_t *)&loaded[key % 1021], key, __ATOMIC_RELAXED) != key;
 }
 
-static void execute(struct launched work, bool from_graph) {
+/* `place_in_graph` is from 1, or 0 outside graphs. */
+static void execute(struct launched work, size_t place_in_graph) {
     work.correlation = current.correlation;
     if (work.symbol && is_first_launch(&work))
         notify_resource(CUPTI_CBID_RESOURCE_MODULE_LOADED, CURRENT, &work);
-    if (work.symbol)
+    if (work.symbol && place_in_graph <= 1)
         notify_resource(CUPTI_CBID_RESOURCE_MODULE_PROFILED, CURRENT, &work);
     const double slowdown =
-        fake_hooks.slowdown ? fake_hooks.slowdown(CURRENT, &work, from_graph) : 1;
+        fake_hooks.slowdown ? fake_hooks.slowdown(CURRENT, &work, place_in_graph) : 1;
     const double seconds = work.load.seconds;
     work.load.seconds += fake_hooks.tracing_cost ? fake_hooks.tracing_cost(&work) : 0;
     fake_add_overhead(work.load.seconds * slowdown - seconds);
@@ -120,7 +121,7 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gx, unsigned gy, unsigned gz, uns
         if ((strstr(current.symbol, "ncclDev") && !getenv("FAKE_PEERS_READY")) ||
             strstr(current.symbol, "waiter"))
             CURRENT->holds++; /* until fake_release */
-        execute(current, false);
+        execute(current, 0);
     }
     return LEAVE(cuLaunchKernel, &params, 0);
 }
@@ -154,7 +155,7 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
                               .from = DEVICE,
                               .to = DEVICE,
                               .bytes = size},
-            false);
+            0);
     return LEAVE(cuMemcpyDtoD_v2, &params, 0);
 }
 
@@ -168,7 +169,7 @@ CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream s
     ENTER(cuMemcpyAsync, &params);
     execute(
         (struct launched){load, .stream = (size_t)stream, .from = from, .to = to, .bytes = size},
-        false);
+        0);
     if (pageable)
         fake_synchronize(CURRENT);
     return LEAVE(cuMemcpyAsync, &params, 0);
@@ -178,15 +179,14 @@ CUresult cuMemPrefetchAsync(CUdeviceptr at, size_t size, CUmemLocation to, unsig
                             CUstream stream) {
     const cuMemPrefetchAsync_v2_params params = {at, size, to, flags, stream};
     ENTER(cuMemPrefetchAsync_v2, &params);
-    execute((struct launched){{.seconds = size / 1e12, .written = size}, .paged.to_gpu = size},
-            false);
+    execute((struct launched){{.seconds = size / 1e12, .written = size}, .paged.to_gpu = size}, 0);
     return LEAVE(cuMemPrefetchAsync_v2, &params, 0);
 }
 
 /* The host reads managed memory, whose pages migrate at 4 GB/s with no call of the driver. */
 void fake_touch_managed(size_t size) {
     current.correlation = 0;
-    execute((struct launched){{.seconds = size / 4e9, .read = size}, .paged.to_host = size}, false);
+    execute((struct launched){{.seconds = size / 4e9, .read = size}, .paged.to_host = size}, 0);
     fake_synchronize(CURRENT);
 }
 
@@ -255,6 +255,6 @@ CUresult cuGraphLaunch(CUgraphExec graph, CUstream stream) {
     if (!survives((struct graph *)graph))
         return LEAVE(cuGraphLaunch, &params, CUDA_ERROR_LAUNCH_FAILED);
     for (size_t i = 0; i < ((struct graph *)graph)->count; i++)
-        execute(((struct graph *)graph)->kernels[i], true);
+        execute(((struct graph *)graph)->kernels[i], i + 1);
     return LEAVE(cuGraphLaunch, &params, 0);
 }

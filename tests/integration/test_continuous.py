@@ -116,6 +116,21 @@ def test_a_graph_has_none_of_the_versions_that_an_autotuner_tried(fake, options,
     right(fake.python(f"-g TENSOR {options}", code)[name]["tensor_flops"], 100 * 3e11)
 
 
+@pytest.mark.parametrize("tried", ["", 'gpu.launch(1e-3, hmma=1e11, kernel="gemm")'])
+def test_the_code_of_a_graph_s_later_kernel_that_never_ran_by_itself(fake, tried):
+    code = f"""
+        gpu.use(); {tried}
+        gpu.begin_capture()
+        gpu.launch(1e-4, read=1e6, kernel="fill"); gpu.launch(1e-3, hgmma=3e11, kernel="gemm")
+        graph = gpu.end_capture()
+        for _ in range(100):
+            with region("step"):
+                gpu.launch_graph(graph)
+    """
+    flops = fake.python("-g TENSOR", code)["step"]["tensor_flops"]
+    assert covers(flops, 100 * 3e11, width=0.5 if tried else 0.05)
+
+
 def test_requests_to_a_kernel_that_is_already_running_have_no_counts_of_0(fake):
     code = """
         gpu.use()
