@@ -21,7 +21,7 @@ static CUpti_SubscriberHandle subscriber;
 static CUpti_CallbackFunc receiver;
 static bool taken;
 static atomic_bool resting;
-static bool showing;
+static enum code_shown showing;
 static unsigned finalizations, rests;
 static _Atomic uint32_t earlier_calls, latest_call; /* each subscription numbers its own from 1 */
 static atomic_bool watching;
@@ -82,7 +82,7 @@ static CUptiResult enable_launches(void) {
 
 static CUptiResult enable_all(void) {
     CUptiResult result = enable_for_rest() ?: enable_launches();
-    if (!result && plan.lines && plan.late)
+    if (!result && (plan.opcodes || (plan.lines && plan.late)))
         result = enable_resource(CUPTI_CBID_RESOURCE_MODULE_PROFILED);
     return result;
 }
@@ -130,7 +130,7 @@ bool callbacks_subscribe(CUpti_CallbackFunc callback) {
     subscriber = result ? NULL : subscriber;
     watching = !result;
     resting = false;
-    showing = false;
+    showing = ALL_CODE;
     return !result;
 }
 
@@ -181,7 +181,7 @@ bool callbacks_let_go(void) {
     if (result)
         give_up(result, subscriber ? "cuptiEnableCallback" : "cuptiSubscribe");
     rests++;
-    showing = false;
+    showing = NO_CODE;
     resting = !result;
     return !result;
 }
@@ -199,13 +199,14 @@ void callbacks_wake(void) {
         give_up(result, "cuptiEnableCallback");
 }
 
-void callbacks_show_code(bool wanted) {
+void callbacks_show_code(enum code_shown wanted) {
     if (wanted)
         callbacks_wake();
-    if (showing == wanted || !subscriber || !plan.opcodes || (plan.lines && plan.late))
+    if (showing == ALL_CODE || showing == wanted || !plan.opcodes)
         return;
-    const CUptiResult result = TWICE(cupti.EnableCallback(
-        wanted, subscriber, CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_MODULE_PROFILED));
+    const CUptiResult result =
+        TWICE(cupti.EnableCallback(wanted != NO_CODE, subscriber, CUPTI_CB_DOMAIN_RESOURCE,
+                                   CUPTI_CBID_RESOURCE_MODULE_PROFILED));
     showing = result ? showing : wanted;
 }
 

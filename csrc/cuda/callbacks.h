@@ -27,8 +27,11 @@ bool callbacks_let_go(void);
 bool callbacks_resting(void);
 void callbacks_wake(void);
 
-/* Sets whether CUPTI shows the cubins that a call uses, which makes every launch dearer. */
-void callbacks_show_code(bool wanted);
+/* Sets whose cubins CUPTI shows. After a rest each one that it shows takes milliseconds, so that is
+ * only a new kernel's. A graph's are shown only if all were while it was built, and that then holds
+ * until the next rest. */
+enum code_shown { NO_CODE, THIS_LAUNCH, ALL_CODE };
+void callbacks_show_code(enum code_shown wanted);
 
 /* How often it has been finalized in this process, and let go since this was last asked. */
 unsigned callbacks_finalizations(void);

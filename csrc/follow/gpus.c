@@ -13,7 +13,6 @@
 #include "journal/journal.h"
 #include "letting_go.h"
 #include "rest.h"
-#include "sources/cubins.h"
 #include "sources/paging.h"
 #include "sources/trace.h"
 #include "timer.h"
@@ -229,9 +228,8 @@ static void allow_for_lost_callbacks(void) {
 }
 
 static void add_captures(int count) {
-    if (!state.captures)
-        cubins_show(true);
     state.captures += count;
+    callbacks_show_code(ALL_CODE);
     callbacks_watch_work(true);
 }
 
@@ -365,7 +363,7 @@ void gpus_leave(CUcontext context) {
 }
 
 void gpus_before_graph(void) {
-    cubins_await(NULL, NULL);
+    callbacks_show_code(ALL_CODE);
     EACH_GPU(gpu) {
         if (can_record(gpu))
             launches_before_graph(&gpu->launches);
@@ -394,7 +392,6 @@ void gpus_capture_begins(void) {
 void gpus_capture_ended(void) {
     if (!state.captures || --state.captures)
         return;
-    cubins_show(false);
     EACH_GPU(gpu) {
         if (attached(gpu))
             launches_capture_ended(&gpu->launches);

@@ -108,9 +108,10 @@ static void on_module(const CUpti_ModuleResourceData *module, bool loaded) {
         matrices_save(module->pCubin, module->pCubin ? module->cubinSize : 0);
     else if (session_active && module && module->pCubin && plan.lines)
         cubins_save_by_crc(module->moduleId, module->pCubin, module->cubinSize);
+    else if (session_active && module && module->pCubin && loaded)
+        cubins_save_loaded(module->moduleId, module->pCubin, module->cubinSize, began_capture);
     else if (session_active && module && module->pCubin)
-        (loaded ? cubins_save_loaded : cubins_save_awaited)(module->moduleId, module->pCubin,
-                                                            module->cubinSize);
+        cubins_save_awaited(module->moduleId, module->pCubin, module->cubinSize);
     errno = error;
 }
 
@@ -123,7 +124,7 @@ static void on_exit_from(enum role role, const CUpti_CallbackData *call) {
     const CUresult result = *(const CUresult *)call->functionReturnValue;
     const struct track *const track =
         driver_call_is_open(number_of(call)) ? gpus_track(call->context) : NULL;
-    cubins_call_ends();
+    cubins_await(NULL, NULL);
     matrices_launch_ends();
     if (track)
         driver_call_ends(track, result == CUDA_SUCCESS);

@@ -38,9 +38,8 @@ static int64_t retry_at;
 static _Thread_local struct {
     struct kernel *kernel;
     const char *symbol; /* NULL for a graph */
-    bool shown;         /* this thread's call is one of the next */
 } awaited;
-static atomic_int reasons_to_show; /* calls and captures under way */
+static int awaiting; /* threads, under the session lock */
 
 /* Writing past RLIMIT_FSIZE would raise a signal. */
 static bool is_too_large(size_t size) {
@@ -167,21 +166,12 @@ static uint64_t *hash_of(uint32_t module, size_t size) {
     return table_get_unlimited(&hashes, key, sizeof(uint64_t));
 }
 
-void cubins_show(bool begins) {
-    reasons_to_show += begins ? 1 : -(reasons_to_show > 0);
-    callbacks_show_code(reasons_to_show);
-}
-
 void cubins_await(struct kernel *kernel, const char *symbol) {
-    if (!awaited.shown)
-        cubins_show(true);
-    awaited = (__typeof__(awaited)){kernel, symbol, true};
-}
-
-void cubins_call_ends(void) {
-    if (awaited.shown)
-        cubins_show(false);
-    awaited = (__typeof__(awaited)){0};
+    awaiting += !!kernel - !!awaited.kernel;
+    if (kernel || !awaiting)
+        callbacks_show_code(!kernel ? NO_CODE : symbol ? THIS_LAUNCH : ALL_CODE);
+    awaited.kernel = kernel;
+    awaited.symbol = symbol;
 }
 
 /* Returns its hash. */
@@ -197,9 +187,8 @@ static uint64_t save_once(uint32_t module, const char *cubin, size_t size) {
     return hash;
 }
 
-void cubins_save_loaded(uint32_t module, const char *cubin, size_t size) {
-    if (!awaited.symbol && (size <= SMALL_MODULE || reasons_to_show) &&
-        (unasked += size) <= MOST_UNASKED)
+void cubins_save_loaded(uint32_t module, const char *cubin, size_t size, bool captured) {
+    if (!awaited.symbol && (size <= SMALL_MODULE || captured) && (unasked += size) <= MOST_UNASKED)
         save_once(module, cubin, size);
 }
 
@@ -243,14 +232,13 @@ void cubins_clear(void) {
     pthread_mutex_lock(&lock);
     write_backlog(true);
     table_clear(&hashes);
-    unasked = reasons_to_show = 0;
+    unasked = 0;
     pthread_mutex_unlock(&lock);
 }
 
 void cubins_forget(void) {
     pthread_mutex_init(&lock, NULL);
     hashes = (struct table){0};
-    reasons_to_show = 0;
-    awaited = (__typeof__(awaited)){0};
+    awaiting = 0;
     backlog = NULL;
 }

@@ -26,22 +26,17 @@ bool cubins_next_function(const char *cubin, size_t size, struct function *funct
 /* HASH.SUFFIX appears in the run's folder whole or not at all. Returns whether it is there. */
 bool cubins_write_file(uint64_t hash, const char *suffix, const char *bytes, size_t size);
 
-/* A stretch begins or ends in which CUPTI must show code. It shows a graph's only if it did so
- * while the graph was captured and built. */
-void cubins_show(bool begins);
-
-/* Has the cubins shown that this thread's call uses, until it ends, and saved as that `kernel`'s if
- * there is one. `symbol` is the kernel's, or NULL for a graph. */
+/* Has the cubins saved that this thread's launch uses. `symbol` is the kernel's, or NULL for a
+ * graph. With no `kernel`, none are saved. */
 void cubins_await(struct kernel *kernel, const char *symbol);
-void cubins_call_ends(void);
 
 /* CUPTI shows a module from inside a launch that uses it. This runs outside the session lock, as
  * the driver may be holding its own. */
 void cubins_save_awaited(uint32_t module, const char *cubin, size_t size);
 
 /* A graph's launch shows only the cubin of its first kernel. So the modules that its other kernels
- * may be from are saved as they are loaded. */
-void cubins_save_loaded(uint32_t module, const char *cubin, size_t size);
+ * may be from are saved as they are loaded. `captured`: this thread is capturing a graph. */
+void cubins_save_loaded(uint32_t module, const char *cubin, size_t size, bool captured);
 
 /* The same for PC samples, which know a cubin by its CRC. */
 void cubins_save_by_crc(uint32_t module, const char *cubin, size_t size);

@@ -55,8 +55,7 @@ def test_power_beside_counters_is_that_without_them(card, kernels, right, in_tur
     for before, result in zip(in_turns[1::2], in_turns[2::2], strict=True):
         assert "that counting adds" in result.gpus[0].power_sensor
         truth = before[name]["mean_power"].value
-        width, miss = (0.12, {"tolerance": 0.021}) if name == "idle" else (0.08, None)
-        right(name, result[name]["mean_power"], truth, width=width, known_miss=miss)
+        right(name, result[name]["mean_power"], truth, width=0.12 if name == "idle" else 0.08)
 
 
 def test_pauses_leave_the_time_in_which_the_gpu_waits_for_the_host(card, within):

@@ -139,8 +139,6 @@ def test_bench_agrees_with_a_loop_between_two_events(name, stages):
         print(f"    {key}: {found.metrics.get(key)!r}")
     assert found["gpu_time"].value == approx(seconds, rel=0.02)
     assert not flops or found["tensor_flops"].value == approx(flops, rel=0.02)
-    if name == "attention" and 2 <= waited < 2.3:
-        pytest.xfail(f"known to miss the target: bench took {waited:.2f} s")
     assert waited < 2
 
 
