@@ -77,7 +77,8 @@ static void split_off_loading(struct tick *tick) {
         span->duration = since;
         journal_write(&loading);
     }
-    *tick->launch.duration = span->duration + 1;
+    if (span->duration >= *tick->launch.duration)
+        *tick->launch.duration = span->duration + 1;
 }
 
 /* A finished event shows the time of its last use until the GPU has written the new one, which

@@ -31,11 +31,11 @@ struct kernel {
     bool captured;                         /* by some graph */
     uint64_t timed_size;                   /* the threads of the launch that gave its duration */
     struct argument_sizes timed_arguments; /* the largest of all its timed launches */
-    int64_t longest_before;                /* the duration of those before the latest */
+    int64_t longest_before;                /* its duration before its arguments last grew */
     /* The rest is learnt from its first launch, outside the session lock. */
     _Atomic uint64_t cubin;            /* a hash */
     _Atomic int64_t loaded_at;         /* host time */
-    _Atomic int64_t duration;          /* 0 until the GPU has run it */
+    _Atomic int64_t duration;          /* of its longest timed launch, or 0 until one has run */
     atomic_bool has_flops, has_tensor; /* instructions of those kinds, by the plan's lists */
 };
 

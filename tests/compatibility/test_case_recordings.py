@@ -1,4 +1,4 @@
-"""Programs of tests/gpu/cases.cu as an H200 ran them, held to their known answers."""
+"""Programs of tests/gpu/cases.cu, and one in JAX, as an H200 ran them, held to their known answers."""
 
 import pytest
 from pytest import approx
@@ -78,3 +78,17 @@ def test_the_hit_rate_of_kernels_in_turn_is_theirs_alone_less_what_one_evicts(ca
 @pytest.mark.xfail(strict=True, raises=AssertionError, reason="47% low, and its end is 8% low")
 def test_windows_on_launches_of_one_size_whose_traffic_differs(cache, windows):
     assert is_right(windows["both"]["l2_bytes"], cache[1]["both"][0], width=1)
+
+
+def test_a_jax_step_and_an_update_with_and_without_a_wait_between_them(from_card):
+    """XLA's graph has products that never ran by themselves. With no wait, the GPU reached the
+    markers' events 0.2 ms late. The recording lacks the libraries' code."""
+    result, product, moved = from_card("h200-jax"), 2 * 8192 * 4096**2, 60 * 2**31
+    for mode in ("sync", "async"):
+        fused = result[f"step_{mode}/gemm_fusion_dot_7"]["tensor_flops"]
+        assert is_right(fused, 420 * product, width=0.02)
+        assert covers(result[f"ema_{mode}/loop_add_fusion"]["dram_bytes"], moved, 0.01, 0.01)
+    assert covers(result["ema_sync"]["dram_bytes"], moved, slack=0.01, width=0.01)
+    assert covers(result["ema_async"]["dram_bytes"], moved, width=1.3)
+    if not covers(result["ema_async"]["dram_bytes"], moved, width=0.05):
+        pytest.xfail("the update's bytes are 43% low, and only bounded")

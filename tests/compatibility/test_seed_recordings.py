@@ -82,3 +82,7 @@ def test_a_graph_whose_second_kernel_is_of_another_module_and_the_same_name(tmp_
 
 def test_a_call_that_begins_with_a_copy_as_fast_as_the_kernel_before_it(tmp_path):
     assert misses(366041048, tmp_path) == []
+
+
+def test_a_region_whose_counts_are_mostly_those_of_another_stream_s_kernels(tmp_path):
+    assert misses(835986732, tmp_path) == []

@@ -131,6 +131,31 @@ def test_the_code_of_a_graph_s_later_kernel_that_never_ran_by_itself(fake, tried
     assert covers(flops, 100 * 3e11, width=0.5 if tried else 0.05)
 
 
+def test_a_short_launch_in_another_region_does_not_make_a_long_one_seem_cheap_to_patch(fake):
+    code = """
+        gpu.use()
+        for _ in range(2):
+            for name, seconds in (("long", 0.1), ("short", 1e-3)):
+                with stopwatch.region(name):
+                    gpu.launch(seconds, dfma=1e9 * seconds, dadd=1e9 * seconds); gpu.sync()
+                time.sleep(0.05)  # in which perfctr reads how long that took
+    """
+    run = fake.python("-g FLOPS_DP", code)
+    assert run.stopwatch("long", "overhead").most < 0.01
+    assert covers(run["long"]["dp_flops"], 6e8, width=1)
+
+
+def test_a_kernel_that_the_trace_misses_does_not_get_the_time_of_its_patched_launches(fake):
+    code = """
+        gpu.use()
+        with region("all"):
+            for _ in range(50): gpu.launch(1e-3, dfma=1e6, dadd=1e6, kernel="relax")
+            gpu.sync()
+    """
+    seconds = fake.python("-g FLOPS_DP --kernels", code, FAKE_UNTRACED=1)["all/relax"]["gpu_time"]
+    assert seconds.value is None and "no record" in seconds.reason
+
+
 def test_requests_to_a_kernel_that_is_already_running_have_no_counts_of_0(fake):
     code = """
         gpu.use()

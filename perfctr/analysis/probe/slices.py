@@ -1,7 +1,9 @@
 """Folds the traced spans of time slices into sums of the GPU's work and of its waiting.
 
 Events and the trace have clocks of their own, so a span is placed by the trace alone: it ends when
-all work launched so far has, or when the host recorded its event if that was later.
+all work launched so far has, or when the host recorded its event if that was later. The
+exception is an event that came far later still. Beside JAX's many streams the GPU can take 0.3 ms
+to reach one, and goes on with the next span's work meanwhile.
 """
 
 import numpy as np
@@ -55,6 +57,8 @@ class _Spans:
         self.ends[0] = max(reach, cuts["time"][0]) if reach else self.ends[0]
         np.maximum.at(self.ends, self.of_operations, operations["end"])
         self.ends = np.maximum.accumulate(self.ends)
+        late = self.whole & (cuts["reached"] - self.ends > TRACE_SLACK)
+        self.ends = np.maximum.accumulate(np.where(late, cuts["reached"], self.ends))
         self.starts = np.append(self.ends[0], self.ends[:-1])
         self.busy = union(operations["start"], operations["end"])
         self.covered = self.covered_by(self.busy)

@@ -56,7 +56,8 @@ def add_listed(readings: list[Reading], process: Process, listing: Listing, task
         reading.calls += unmarked
         reading.launches += unmarked
         patched = reading.gpu_time if work.sampled else None
-        reading.gpu_time = kernels.gpu_time(sums, reading.calls, patched) or reading.gpu_time
+        untimed = unavailable(NO_RECORDS) if unmarked else reading.gpu_time
+        reading.gpu_time = kernels.gpu_time(sums, reading.calls, patched) or untimed
         if unmarked:
             host = exact(sums["host"] * unmarked / sums["launches"])
             wall = unavailable(IN_A_GRAPH) if sums["in_graph"] else host

@@ -6,7 +6,7 @@ import numpy as np
 
 from perfctr.analysis.intervals.times import GpuTimes
 from perfctr.analysis.probe.bounds import RATIO_NOISE, Seen
-from perfctr.analysis.probe.factors import Factor
+from perfctr.analysis.probe.factors import Factor, kernel_factor
 from perfctr.analysis.probe.known import with_kinds
 from perfctr.analysis.probe.mix import Traced, mixed_factor, sole_factor
 from perfctr.analysis.probe.pipes import WARP, Mix, Pipe
@@ -47,8 +47,22 @@ class Derived:
         self.columns: dict[str, Column] = {}
         self.in_formulas: dict[str, Column] = {}
         self.factors: dict[str, Array] = {}  # of each set, for one count of the pipe
-        for name in self._table.pipes_of(counters):
-            self._derive(Pipe(self._table, name))
+        self._highest: dict[tuple[str, int], Array] = {}  # by pipe and set
+        self._pipes = {name: Pipe(self._table, name) for name in self._table.pipes_of(counters)}
+        for pipe in self._pipes.values():
+            self._derive(pipe)
+
+    def highest_factor(self, name: str, sets: list[int]) -> float:
+        """Of those sets' kernels, each by itself. A set's own factor follows its counts, and so
+        says little where those were of other work."""
+        pipe = self._pipes[self._table.derived[name].pipe]
+        for own in (own for own in sets if (pipe.name, own) not in self._highest):
+            alone = (
+                kernel_factor(pipe, k, Seen(matters=False)) for k in self._sets.kernels_of(own)
+            )
+            values = [np.zeros(pipe.feeds.shape[1]), *(factor.value for factor in alone)]
+            self._highest[pipe.name, own] = np.max(values, axis=0)
+        return float(max(self._highest[pipe.name, own][pipe.counters.index(name)] for own in sets))
 
     def _traced(self, pipe: Pipe, symbols: list[int], kernels: Array, bursts: Array) -> Traced:
         """Of one set, which has those rows."""
