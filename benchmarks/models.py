@@ -158,6 +158,29 @@ def generate(after_token: Callable[[], None] | None = None) -> tuple[Step, int]:
     return warmed_up(step, 1, index=-1), 3
 
 
+def replays() -> tuple[Step, int]:
+    """A graph of 0.3 ms, whose result the host waits for, as a server does for a token."""
+    x, weights = (torch.randn(rows, 4096, device="cuda").bfloat16() for rows in (8, 4096))
+
+    def body() -> torch.Tensor:
+        y = x
+        for _ in range(20):
+            y = torch.nn.functional.silu(torch.nn.functional.rms_norm(y, (4096,)) @ weights)
+        return y.argmax(-1)
+
+    body()
+    with torch.cuda.graph(captured := torch.cuda.CUDAGraph()):
+        chosen = body()
+
+    def step(_: int, kept: Callable = body) -> None:  # the graph needs what `body` holds
+        for _ in range(60):
+            with region("step"):
+                captured.replay()
+                chosen.clone().tolist()
+
+    return warmed_up(step, 1), 20
+
+
 def resnet() -> tuple[Step, int]:
     """With no markers."""
     import torchvision

@@ -1,13 +1,15 @@
-"""turns.py [ROUNDS [REPEATS [BATCHES]]]: slowdowns of the loops that the host limits.
+"""turns.py [BATCH [REPEATS [ROUNDS]]]: slowdowns of the loops that the host limits.
 
-A shared host's speed changes by tens of percent within seconds. Here several processes run the same
-loops, each in its own way, and take turns of a fifth of a second on one GPU. Drift slows all alike.
-Needs a GPU with 60 GB, PyTorch and transformers. A round takes two minutes. REPEATS lengthens
-the loops, of which training takes 5 s and generation 2.5 s. With 1 for BATCHES, only the ways
-with --rest are timed.
+A shared host's speed changes by tens of percent within seconds, and from core to core. Here several
+processes run the same loops, each in its own way, and take turns of under 0.1 s on one core and one
+GPU. Drift slows all alike. Needs a GPU with 60 GB, PyTorch and transformers.
+
+BATCH is default, rest, kernels or cupti. REPEATS lengthens the loops, of which training takes 5 s,
+generation 2.5 s and the replays 0.4 s.
 """
 
 import json
+import os
 import random
 import statistics
 import subprocess
@@ -15,16 +17,18 @@ import sys
 import time
 from collections import Counter, defaultdict
 
+import cupti_alone
 from tabulate import tabulate
 
 PEER = "torch.profiler"
-# A batch shares the GPU with a bare process. A card has one sampler, so no batch has two ROOFLINEs.
-BATCHES = (
-    ("bare again", "-g TIME --rest", "-g ROOFLINE,ENERGY --rest"),
-    ("-g TIME", "-g ROOFLINE,ENERGY"),
-    ("-g TIME --kernels", "-g ROOFLINE --kernels", PEER),
-)
-STEPS_A_TURN, TOKENS_A_TURN = 5, 20
+# A batch shares the GPU with two bare processes. A card has one sampler, so none has two ROOFLINEs.
+BATCHES = {
+    "default": ("-g TIME", "-g ROOFLINE,ENERGY"),
+    "rest": ("-g TIME --rest", "-g ROOFLINE,ENERGY --rest"),
+    "kernels": ("-g TIME --kernels", "-g ROOFLINE --kernels", PEER),
+    "cupti": cupti_alone.STATES,
+}
+STEPS_A_TURN, TOKENS_A_TURN = 2, 10
 DEFAULT_OVERHEAD = 2  # percent, as in perfctr
 
 
@@ -52,8 +56,18 @@ def run_worker(way: str, repeats: int) -> None:
             end_turn()
 
     torch.backends.cuda.enable_cudnn_sdp(False)
-    loops = {"Training": models.train(), "Generation": models.generate(after_token)}
-    for name, (step, steps) in loops.items():
+    if way in cupti_alone.STATES:
+        cupti_alone.enter(way, lambda: torch.ones(8, device="cuda").sum().item())
+    loops = {
+        "Training": models.train,
+        "Generation": lambda: models.generate(after_token),
+        "Graph replays": models.replays,  # last, as a program with a graph never rests
+    }
+    cores = os.sched_getaffinity(0)
+    for name, make in loops.items():
+        os.sched_setaffinity(0, cores)  # for the threads that begin meanwhile
+        step, steps = make()
+        os.sched_setaffinity(0, {max(cores)})
         with models.torch_profiler(way == PEER):
             end_turn()
             loop = name
@@ -98,9 +112,10 @@ def summary(slowdowns: list[float]) -> str:
     return f"{statistics.median(slowdowns):+.1%} ({min(slowdowns):+.1%} to {max(slowdowns):+.1%})"
 
 
-def main(rounds: str = "3", repeats: str = "1", batches: str = "2") -> None:
+def main(batch: str = "default", repeats: str = "1", rounds: str = "1") -> None:
+    ways = "bare again", *BATCHES[batch]
     slowdowns = defaultdict(lambda: defaultdict(list))
-    for ways in BATCHES[: int(batches)] * int(rounds):
+    for _ in range(int(rounds)):
         seconds = time_batch(("bare", *ways), repeats)
         print(json.dumps(seconds), flush=True)
         for way in ways:

@@ -1,4 +1,4 @@
-"""Programs of tests/gpu/cases.cu, and one in JAX, as an H200 ran them, held to their known answers."""
+"""Programs of tests/gpu/cases.cu and one in JAX as an H200 ran them, held to known answers."""
 
 import pytest
 from pytest import approx
