@@ -188,7 +188,8 @@ static uint64_t save_once(uint32_t module, const char *cubin, size_t size) {
 }
 
 void cubins_save_loaded(uint32_t module, const char *cubin, size_t size, bool captured) {
-    if (!awaited.symbol && (size <= SMALL_MODULE || captured) && (unasked += size) <= MOST_UNASKED)
+    if (!awaited.symbol && (size <= SMALL_MODULE || captured) &&
+        atomic_fetch_add(&unasked, size) + size <= MOST_UNASKED)
         save_once(module, cubin, size);
 }
 
