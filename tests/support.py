@@ -12,6 +12,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from pytest import approx
 
 import perfctr
 
@@ -180,3 +181,10 @@ def covers(value, truth, slack=1e-9, width=0.25):
     truth = truth.nearest(value.value) if isinstance(truth, Between) else truth
     (low, high), room = value.ends, slack * abs(truth)
     return low - room <= truth <= high + room and (value.error or 0) <= width * abs(truth)
+
+
+def right(value, truth, width=0.05):
+    """Asserts that it is within 2%, inside an interval of at most that width."""
+    assert value.value == approx(truth, rel=0.02), value
+    assert covers(value, truth, slack=0.005), (value, truth)
+    assert value.error <= width * truth, value

@@ -29,12 +29,11 @@ bool threads_in_callback(void);
 /* The rest run under the session lock. After `threads_ask`, any other thread's callback objects. */
 void threads_ask(void);
 
-/* Whether none has, and all are asleep. Callbacks are then turned away
- * until `threads_resume`. */
+/* Whether none has, and all are asleep. Callbacks are then turned away until `threads_resume`. */
 bool threads_agree(void);
 void threads_resume(void);
 
-/* Also those that no callback has told of. */
+/* Whether all other threads are asleep, also those that no callback has told of. */
 bool threads_all_asleep(void);
 
 /* In the child of a fork. */

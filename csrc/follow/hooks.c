@@ -102,16 +102,23 @@ static bool captured(const CUpti_CallbackData *call, CUstream stream) {
            status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 
+static void save_module(const CUpti_ModuleResourceData *module, bool loaded) {
+    if (plan.matrices)
+        matrices_save(module->pCubin, module->pCubin ? module->cubinSize : 0);
+    else if (!module->pCubin)
+        return;
+    else if (plan.lines)
+        cubins_save_by_crc(module->moduleId, module->pCubin, module->cubinSize);
+    else if (loaded)
+        cubins_save_loaded(module->moduleId, module->pCubin, module->cubinSize, began_capture);
+    else
+        cubins_save_awaited(module->moduleId, module->pCubin, module->cubinSize);
+}
+
 static void on_module(const CUpti_ModuleResourceData *module, bool loaded) {
     const int error = errno;
-    if (session_active && module && plan.matrices)
-        matrices_save(module->pCubin, module->pCubin ? module->cubinSize : 0);
-    else if (session_active && module && module->pCubin && plan.lines)
-        cubins_save_by_crc(module->moduleId, module->pCubin, module->cubinSize);
-    else if (session_active && module && module->pCubin && loaded)
-        cubins_save_loaded(module->moduleId, module->pCubin, module->cubinSize, began_capture);
-    else if (session_active && module && module->pCubin)
-        cubins_save_awaited(module->moduleId, module->pCubin, module->cubinSize);
+    if (session_active && module)
+        save_module(module, loaded);
     errno = error;
 }
 

@@ -1,7 +1,5 @@
 #include "letting_go.h"
 
-#include <stdlib.h>
-
 #include "base/plan.h"
 #include "core/session.h"
 #include "cuda/callbacks.h"
@@ -15,12 +13,13 @@
 /* Other threads must have made no call for this long. */
 #define QUIET_TIME MILLISECOND
 
-/* A thread that could run may be in the middle of beginning one. */
+/* The captures that began unseen. A thread that is awake may be in the middle of beginning one. */
 static int captures_begun(void) {
     const int64_t deadline = now_ns() + LETTING_GO;
     while (!threads_all_asleep() && now_ns() < deadline)
         sleep_ns(QUIET_TIME);
-    return abs(graphs_made());
+    const int made = graphs_made();
+    return made < 0 ? 1 : made; /* if in doubt, markers must record no event */
 }
 
 struct unseen let_go_to_rest(struct launches *const gpus[], int count) {

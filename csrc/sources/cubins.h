@@ -38,7 +38,7 @@ void cubins_save_awaited(uint32_t module, const char *cubin, size_t size);
  * may be from are saved as they are loaded. `captured`: this thread is capturing a graph. */
 void cubins_save_loaded(uint32_t module, const char *cubin, size_t size, bool captured);
 
-/* The same for PC samples, which know a cubin by its CRC. */
+/* Saves one for PC samples, which know a cubin by its CRC. */
 void cubins_save_by_crc(uint32_t module, const char *cubin, size_t size);
 
 /* Tries again to write those that could not be written. */

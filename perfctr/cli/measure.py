@@ -20,6 +20,7 @@ from perfctr.model.errors import CannotMeasure, NotOnChip, PerfctrError, Refusal
 from perfctr.recording.folder import RunFolder
 from perfctr.recording.ranks import find_rank
 from perfctr.report.files import write
+from perfctr.report.text import in_words
 
 NO_ROOFLINE = "a roofline needs all flops, which --counting utilization lacks. Leave one out."
 
@@ -157,9 +158,7 @@ def _record_the_most(options: argparse.Namespace, later: ExitStack) -> tuple[Pla
             plan = _plan(options, names + ["FOOTPRINT"] * ("ENERGY" in names) or ["TIME"], counting)
             if refusal and _speaks_for_the_job():
                 how = ", with --counting utilization" * (counting != options.counting)
-                *most, last = names or ["TIME"]
-                listed = " and ".join(filter(None, [", ".join(most), last]))
-                say(f"{refusal}\nMeasuring {listed} instead{how}.")
+                say(f"{refusal}\nMeasuring {in_words(names or ['TIME'])} instead{how}.")
             return plan, _record(plan, options, later)
         except CannotMeasure as error:
             # Counters are checked for the plan, and the power sensor only as the run is to start.
@@ -172,7 +171,8 @@ def _record_the_most(options: argparse.Namespace, later: ExitStack) -> tuple[Pla
             if not refused or needed[refused[0]] or (plan and not isinstance(error, Refusal)):
                 raise
             refusal = error if plan or not refusal else refusal
-            parts *= refused != ["ROOFLINE"]
+            if refused == ["ROOFLINE"]:
+                parts = []
             if refused == ["ROOFLINE"] and counting == "auto" and not plan:
                 counting = "utilization"
                 continue

@@ -40,7 +40,10 @@ class Faults:
 
     def have_come(self) -> bool:
         """Since this was last asked."""
-        return bool(list(iter(lambda: optional(pynvml.nvmlEventSetWait_v2, self.events, 0), None)))
+        found = False
+        while optional(pynvml.nvmlEventSetWait_v2, self.events, 0) is not None:
+            found = True
+        return found
 
 
 @dataclass

@@ -3,6 +3,7 @@
 import math
 import re
 import textwrap
+from collections.abc import Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any
 
@@ -155,3 +156,8 @@ def _percent(share: float) -> str:
     if 0 < percent < 0.01:
         return "0.01%"
     return f"{percent:.0f}%" if percent >= 10 else f"{percent:.2g}%"
+
+
+def in_words(words: Sequence[str]) -> str:
+    """As in "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

@@ -25,8 +25,8 @@ from perfctr.sources import helper
 from perfctr.sources.delivery import Delivery
 from perfctr.sources.drain import DRAIN_PERIOD, Drain
 from perfctr.sources.draw import DrawMeter
+from perfctr.sources.gpu_faults import FaultWatch
 from perfctr.sources.pace import Pace
-from perfctr.sources.resets import Resets
 
 POLL_PERIOD, STATE_PERIOD, PROCESS_PERIOD, ALIVE_PERIOD = 0.005, 0.1, 0.5, 0.5
 SILENCE = 2.0  # another run's sampler needs up to 0.9 s to start
@@ -53,7 +53,7 @@ class _Card(threading.Thread):
             cards = nvml.open_cards(find_nvml())
             self._nvml = next((card for card in cards if hex_digits(card.uuid) == gpu), None)
         self._meter = DrawMeter(self._nvml)
-        self._resets = Resets(self._nvml, driver, index, order.counters[gpu])
+        self._faults = FaultWatch(self._nvml, driver, index, order.counters[gpu])
 
     def _is_open(self) -> bool:
         return self._own.is_open(self._order)
@@ -82,7 +82,7 @@ class _Card(threading.Thread):
     def _take(self, batch: Batch) -> None:
         self.alive_at = time.monotonic()
         self._pace.note(batch, self.alive_at)
-        if samples := self._resets.sound(batch.samples):
+        if samples := self._faults.trustworthy(batch.samples):
             self.delivery.deliver(samples, self._processes)
             self._delay = 0
         if batch.lost:
@@ -110,7 +110,7 @@ class _Card(threading.Thread):
             if killed:
                 self.delivery.dismiss(closed)
             self._read_state()
-            if self._resets.spoilt:
+            if self._faults.needs_restart:
                 self._say(f"{FAULTED} {FILLED}")
                 return True
             if self.delivery and self._pace.change(self.delivery.suitable_period(), self.alive_at):
@@ -121,12 +121,12 @@ class _Card(threading.Thread):
         chip = order.chips.get(gpu, "")
         computed = chip_table(chip, order.tested.get(chip)).computed
         with Sampler(self._cupti, order.counters[gpu], computed).prepared(self._index) as sampler:
-            self._await_program()  # whose context must come first, for the sake of `Resets`
+            self._await_program()  # after a fault, counts are wrong unless its context came first
             if self._order.with_power and self._meter.can_measure and not self._has("ready"):
                 self._meter.before()
             going_on = self._is_open() or bool(self.delivery)
             while going_on:
-                self._resets.prepare()
+                self._faults.prepare()
                 began = time.monotonic()
                 with sampler.running(self._pace.period):
                     drain = Drain(sampler, self._pace.period)

@@ -9,8 +9,7 @@ STEPS = WARPS * 32 * 4096
 
 
 def is_right(value, truth, width):
-    low, high = value.ends
-    return low <= truth <= high and value.error <= width * truth
+    return covers(value, truth, slack=0, width=width)
 
 
 def test_halves_and_products_that_share_the_tensor_pipe(from_card):

@@ -24,7 +24,7 @@ def build(folder, compiler="cc"):
     for name, sources, others in (
         ("libcuda.so.1", ["cuda.c", "work.c", "cubin.c", "modules.c"], []),
         ("libcupti.so.13", cupti, driver),
-        ("libnvidia-ml.so.1", ["nvml.c"], []),
+        ("libnvidia-ml.so.1", ["nvml.c", "nvml_power.c", "nvml_gpm.c"], []),
         ("virtual_clock.so", ["clock.c"], ["-ldl"]),
         ("uvm.so", ["uvm.c"], ["-ldl"]),
     ):

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from pytest import approx
-from support import covers
+from support import covers, right
 
 from perfctr.recording.mailbox import Mailbox, Order
 from perfctr.sources.delivery import Delivery
@@ -37,12 +37,6 @@ STEADY = """
             gpu.launch(1e-3, read=1e6)
         gpu.sync()
 """
-
-
-def right(value, truth, width=0.05):
-    assert value.value == approx(truth, rel=0.02), value
-    assert covers(value, truth, slack=0.005), (value, truth)
-    assert value.error <= width * truth, value
 
 
 def check_varying(fake, result):
@@ -83,79 +77,6 @@ def test_a_long_run_is_folded_as_it_goes(fake):
     check_varying(fake, run.result)
 
 
-def test_flops_inside_a_graph(fake):
-    code = """
-        gpu.use()
-        gpu.begin_capture()
-        gpu.launch(1e-3, hgmma=3e11, kernel="new")
-        gpu.launch(1e-3, hmma=1e11, kernel="old")
-        gpu.launch(1e-3, dfma=1e9, kernel="vector")
-        graph = gpu.end_capture()
-        for _ in range(200):
-            with region("step"):
-                gpu.launch_graph(graph)
-    """
-    step = fake.python("-g ROOFLINE", code)["step"]
-    right(step["tensor_flops"], 200 * 4e11)
-    right(step["dp_flops"], 200 * 2e9)
-
-
-@pytest.mark.parametrize(("options", "name"), [("", "step"), ("--kernels", "step/gemm")])
-def test_a_graph_has_none_of_the_versions_that_an_autotuner_tried(fake, options, name):
-    code = """
-        gpu.use()
-        with region("tuning"):
-            gpu.launch(1e-3, hmma=1e11, kernel="gemm")
-            gpu.launch(1e-3, hgmma=3e11, kernel="gemm")
-        gpu.begin_capture(); gpu.launch(1e-3, hgmma=3e11, kernel="gemm"); graph = gpu.end_capture()
-        gpu.launch_graph(graph)
-        for _ in range(100):
-            with region("step"):
-                gpu.launch_graph(graph)
-    """
-    right(fake.python(f"-g TENSOR {options}", code)[name]["tensor_flops"], 100 * 3e11)
-
-
-@pytest.mark.parametrize("tried", ["", 'gpu.launch(1e-3, hmma=1e11, kernel="gemm")'])
-def test_the_code_of_a_graph_s_later_kernel_that_never_ran_by_itself(fake, tried):
-    code = f"""
-        gpu.use(); {tried}
-        gpu.begin_capture()
-        gpu.launch(1e-4, read=1e6, kernel="fill"); gpu.launch(1e-3, hgmma=3e11, kernel="gemm")
-        graph = gpu.end_capture()
-        for _ in range(100):
-            with region("step"):
-                gpu.launch_graph(graph)
-    """
-    flops = fake.python("-g TENSOR", code)["step"]["tensor_flops"]
-    assert covers(flops, 100 * 3e11, width=0.5 if tried else 0.05)
-
-
-def test_a_short_launch_in_another_region_does_not_make_a_long_one_seem_cheap_to_patch(fake):
-    code = """
-        gpu.use()
-        for _ in range(2):
-            for name, seconds in (("long", 0.1), ("short", 1e-3)):
-                with stopwatch.region(name):
-                    gpu.launch(seconds, dfma=1e9 * seconds, dadd=1e9 * seconds); gpu.sync()
-                time.sleep(0.05)  # in which perfctr reads how long that took
-    """
-    run = fake.python("-g FLOPS_DP", code)
-    assert run.stopwatch("long", "overhead").most < 0.01
-    assert covers(run["long"]["dp_flops"], 6e8, width=1)
-
-
-def test_a_kernel_that_the_trace_misses_does_not_get_the_time_of_its_patched_launches(fake):
-    code = """
-        gpu.use()
-        with region("all"):
-            for _ in range(50): gpu.launch(1e-3, dfma=1e6, dadd=1e6, kernel="relax")
-            gpu.sync()
-    """
-    seconds = fake.python("-g FLOPS_DP --kernels", code, FAKE_UNTRACED=1)["all/relax"]["gpu_time"]
-    assert seconds.value is None and "no record" in seconds.reason
-
-
 def test_requests_to_a_kernel_that_is_already_running_have_no_counts_of_0(fake):
     code = """
         gpu.use()
@@ -175,117 +96,6 @@ def test_requests_to_a_kernel_that_is_already_running_have_no_counts_of_0(fake):
     right(run["serve"]["dp_flops"], 2e9)
     assert all("mark its launch" in run["request"][key].reason for key in ("dp_flops", "gpu_time"))
     assert [run[name]["dp_flops"].value for name in ("request", "idle", "load")] == [None, 0, 0]
-
-
-def test_a_mix_that_was_never_measured_is_bounded_by_its_opcodes(fake):
-    code = """
-        gpu.use()
-        with stopwatch.region("once"): gpu.launch(1e-2, dfma=1e9, dadd=3e9)
-    """
-    run = fake.python("-g FLOPS_DP", code)
-    once = run["once"]
-    assert covers(once["dp_flops"], 5e9, width=0.6)
-    assert once["dp_flops"].error <= 0.5 * once["dp_flops"].value
-    assert "opcodes bound" in once["dp_flops"].reason
-    assert once["gpu_time"].value == run.stopwatch("once")
-
-
-@pytest.mark.parametrize("options", ["", "--kernels"])
-def test_a_kernel_whose_argument_picks_adds_or_fmas(fake, options):
-    code = """
-        gpu.use()
-        for name, load in (("fused", dict(dfma=1e8)), ("plain", dict(dadd=1e8))):
-            for _ in range(32):
-                with region(name):
-                    gpu.launch(1e-3, kernel="either", **load)
-            gpu.sync()
-    """
-    result = fake.python(f"-g FLOPS_DP {options}", code).result
-    for region in result:
-        low, high = region["dp_flops"].ends
-        assert (
-            0.9 * 32e8 < low <= (64e8 if region.name.startswith("fused") else 32e8) <= high < 70e8
-        )
-        assert "which their data may choose" in region["dp_flops"].reason
-
-
-SIZES = """
-    gpu.use()
-    for seconds, grid in ((2e-4, 1), (0.1, {grid})):
-        with region("sizes"):
-            gpu.launch(seconds, dfma=1e11 * seconds, kernel="sweep", grid=grid); gpu.sync()
-"""
-
-
-def test_a_launch_with_a_far_larger_grid_is_not_patched_at_a_small_one_s_price(fake):
-    sizes = fake.python("-g FLOPS_DP", SIZES.format(grid=500))["sizes"]
-    assert not fake.logged_work()["patched"].any()
-    right(sizes["dp_flops"], 2e11 * 0.1002)
-
-
-def test_a_patched_launch_does_not_get_the_wait_that_comes_before_the_others(fake):
-    code = """
-        gpu.use()
-        for _ in range(30):
-            with region("step"):
-                time.sleep(4e-3); gpu.launch(1e-4, dfma=1e6)
-    """
-    step = fake.python("-g FLOPS_DP", code, virtual_clock=True)["step"]
-    assert fake.logged_work()["patched"].any()
-    assert step["gpu_busy_time"].value == pytest.approx(3e-3, rel=0.1)
-    assert covers(step["gpu_busy_time"], 3e-3, slack=0.02, width=0.5)
-    if not covers(step["gpu_busy_time"], 3e-3, slack=0.02, width=0.3):
-        pytest.xfail("each patched launch may have been slowed only four times")
-
-
-def test_busy_time_may_be_as_long_as_a_gpu_time_that_is_estimated(fake):
-    """The patched launch is the longest, and gets the time of the others."""
-    code = """
-        gpu.use()
-        for seconds in (2e-3, 3e-3, 2e-3):
-            with region("step"): gpu.launch(seconds, dfma=1e6, dadd=1e6)
-        gpu.sync()
-    """
-    step = fake.python("-g FLOPS_DP", code, virtual_clock=True)["step"]
-    assert step["gpu_busy_time"].value <= step["gpu_time"].value < 7e-3
-    assert 7e-3 < step["gpu_busy_time"].ends[1] <= step["gpu_time"].ends[1] < 1e-2
-
-
-COUNTS = """
-    gpu.use()
-    for count in {counts}:
-        with region("sizes"):
-            gpu.launch({seconds}, dfma=1e6, dadd=1e6, kernel="repeat", count=count); gpu.sync()
-"""
-
-
-@pytest.mark.parametrize(
-    ("counts", "patched"),
-    [([100, 9600], []), ([0, 9600], []), ([100, 9600, 9600], [2]), ([100, 150], [1])],
-)
-def test_a_launch_with_a_far_larger_argument_is_timed_before_any_is_patched(fake, counts, patched):
-    code = COUNTS.format(counts=counts, seconds="1e-6 * (count + 1)")
-    sizes = fake.python("-g FLOPS_DP", code)["sizes"]
-    assert fake.logged_work()["patched"].nonzero()[0].tolist() == patched
-    assert covers(sizes["dp_flops"], 3e6 * len(counts), width=1)
-
-
-def test_arguments_that_take_turns_at_being_large_are_timed_only_once_each(fake):
-    fake.python("-g FLOPS_DP", COUNTS.format(counts=[9600, 9600 << 32] * 20, seconds=1e-4))
-    assert fake.logged_work()["patched"][2]
-
-
-def test_an_argument_that_numbers_the_launches_does_not_put_a_patch_off(fake):
-    fake.python("-g FLOPS_DP", COUNTS.format(counts=range(3), seconds=1e-3))
-    assert fake.logged_work()["patched"][1]
-
-
-@pytest.mark.soak
-def test_a_patched_launch_that_was_far_longer_has_its_time_in_the_interval(fake):
-    """Only its data make it longer, so its price could not be known."""
-    low, high = fake.python("-g FLOPS_DP", SIZES.format(grid=1))["sizes"]["gpu_time"].ends
-    assert fake.logged_work()["patched"].any()
-    assert low < 0.1002 < high < 0.3
 
 
 def test_two_processes_whose_kernels_overlap(fake):
@@ -465,18 +275,3 @@ def test_the_sampler_lists_tmpdir_only_when_another_run_knocks(tmp_path, monkeyp
     delivery.admit()
     delivery.admit()
     assert len(listings) == 1
-
-
-def test_code_that_gets_the_handle_and_name_of_unloaded_code_has_its_own_factor(fake):
-    code = """
-        import ctypes
-        gpu.use()
-        for name in ("dfma", "dadd"):
-            gpu.cuda.cuModuleGetFunction(ctypes.byref(ctypes.c_void_p()), None, b"step")
-            for _ in range(20):
-                with region(name): gpu.launch(1e-3, kernel="step", **{name: 1e6})
-            gpu.cuda.cuModuleUnload(None)
-    """
-    run = fake.python("-g FLOPS_DP", code, FAKE_ONE_HANDLE=1)
-    assert covers(run["dfma"]["dp_flops"], 4e7, width=0.05)
-    assert covers(run["dadd"]["dp_flops"], 2e7, width=0.05)

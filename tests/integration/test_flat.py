@@ -363,6 +363,8 @@ def test_past_the_limit_on_listing_a_kernel_s_interval_holds_the_truth(fake, cou
         assert all(value.quality != "exact" for value in result[name].metrics.values())
         rounding = 1e-6  # the trace has whole nanoseconds
         assert covers(result[name]["gpu_time"], count * 1e-3, slack=rounding, width=10)
+        seconds = result[name]["gpu_time"]
+        assert abs(seconds.value - count * 1e-3) - 1e-9 * count * 1e-3 <= seconds.error
         assert covers(result[name]["dram_read_bytes"], count * 1e6, width=10)
     assert result["across"]["dram_read_bytes"].value == approx(1e8, rel=0.01)
     calls = [line for line in (fake.folder / "r.prom").open() if line.startswith("perfctr_calls")]

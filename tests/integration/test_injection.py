@@ -26,9 +26,8 @@ LIBRARY = [
     *(f"cupti{name}" for name in re.findall(r"X\((\w+)\)", TABLES.partition("CALLBACK_F")[2])),
 ]
 LIBRARY = [name for name in dict.fromkeys(LIBRARY) if name != "cuptiX"]
-NVML = re.findall(
-    r"^int (nvml\w+)\([^{]*{\n    MAY_FAIL", (TESTS / "fakes/nvml.c").read_text(), re.M
-)
+FAKE_NVML = "".join(path.read_text() for path in sorted(TESTS.glob("fakes/nvml*.c")))
+NVML = re.findall(r"^int (nvml\w+)\([^{]*{\n    MAY_FAIL", FAKE_NVML, re.M)
 SAMPLER = re.findall(r"\b(cuptiPmSampling\w+)\(", (TESTS / "fakes/sampler.c").read_text())
 LAUNCHER = [
     *("cuDriverGetVersion", "cuDeviceGetCount", "cuDeviceGetAttribute", "cuptiGetVersion"),

@@ -1,16 +1,12 @@
 """What is missing, and what still holds, in a run whose counters failed."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 from perfctr.analysis.ranks.naming import spell_ranks
 from perfctr.model.result import BUSY, Region, Result
+from perfctr.report.text import in_words
 
 TIME_WORDS = {"wall_time": "wall time", "gpu_time": "GPU time", BUSY: "busy time"}
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))
 
 
 def lacks_counts(region: Region) -> bool:
@@ -30,7 +26,7 @@ def _where(result: Result) -> str | None:
         return None
     if len(failed) == len(by_place):
         return ""
-    gpus = _listed([f"GPU {index}" for index in failed])
+    gpus = in_words([f"GPU {index}" for index in failed])
     return f" on {spell_ranks(failed) if result.per_rank else gpus}"
 
 
@@ -45,8 +41,8 @@ def sentence(result: Result) -> str:
     missing = [group.name for group in result.groups if group.events] or ["this run"]
     holding = [words for key, words in TIME_WORDS.items() if is_measured(key)]
     others = [g.name for g in result.groups if not g.events and any(map(is_measured, g.metrics))]
-    holding += [f"the values of {_listed(others)}"] if others else []
+    holding += [f"the values of {in_words(others)}"] if others else []
     return (
-        f"No GPU counters were read{where}, so {_listed(missing)} lack{'s' * (len(missing) == 1)} "
-        f"the values and verdicts that need them. {_listed(['Calls', *holding])} still hold."
+        f"No GPU counters were read{where}, so {in_words(missing)} lack{'s' * (len(missing) == 1)} "
+        f"the values and verdicts that need them. {in_words(['Calls', *holding])} still hold."
     )

@@ -55,7 +55,7 @@ class ContinuousCounts(m.Counts):
         sets = self._sets = SetCounts(work, times, sampled, kernels)
         derived = Derived(sets, work, times, sampled, counters)
         self._columns, self._in_formulas = dict(derived.columns), derived.in_formulas
-        self._derived, self._factors, self._sampled = derived, derived.factors, sampled
+        self._derived, self._sampled = derived, sampled
         for name in {*counters, *self._table.for_busy} - self._table.derived.keys():
             source, scale = self._table.source(name)
             if source in sampled.counters:
@@ -155,11 +155,12 @@ class ContinuousCounts(m.Counts):
 
         reach, own = Reach(), self._with_kernels(region)
         for name in self._columns:
-            if name in self._factors and own:
-                pipe, factors = self._table.derived[name].pipe, self._factors[name][own]
-                highest = max(factors.max(), self._derived.highest_factor(name, own))
-                reach.derived[name] = most(self._table.pipes[pipe]), factors.min(), highest
-            elif name not in self._factors and adds_up(name) and not follows_the_clock(name):
+            if name in self._derived.factors and own:
+                source = self._table.pipes[self._table.derived[name].pipe]
+                reach.derived[name] = most(source), *self._derived.factor_range(name, own)
+            elif (
+                name not in self._derived.factors and adds_up(name) and not follows_the_clock(name)
+            ):
                 source, scale = self._table.source(name)
                 reach.counted[name] = scale * most(source)
         return reach

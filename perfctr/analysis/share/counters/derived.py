@@ -52,17 +52,22 @@ class Derived:
         for pipe in self._pipes.values():
             self._derive(pipe)
 
-    def highest_factor(self, name: str, sets: list[int]) -> float:
-        """Of those sets' kernels, each by itself. A set's own factor follows its counts, and so
-        says little where those were of other work."""
-        pipe = self._pipes[self._table.derived[name].pipe]
-        for own in (own for own in sets if (pipe.name, own) not in self._highest):
-            alone = (
-                kernel_factor(pipe, k, Seen(matters=False)) for k in self._sets.kernels_of(own)
-            )
-            values = [np.zeros(pipe.feeds.shape[1]), *(factor.value for factor in alone)]
-            self._highest[pipe.name, own] = np.max(values, axis=0)
-        return float(max(self._highest[pipe.name, own][pipe.counters.index(name)] for own in sets))
+    def factor_range(self, name: str, sets: list[int]) -> tuple[float, float]:
+        """A set's own factor follows its counts, and says little where those were of other work.
+        So the range reaches up to the factor of each of those sets' kernels by itself."""
+        pipe, of_sets = self._pipes[self._table.derived[name].pipe], self.factors[name][sets]
+        column = pipe.counters.index(name)
+        of_kernels = (self._highest_of_kernels(pipe, own)[column] for own in sets)
+        return of_sets.min(), max(of_sets.max(), *of_kernels)
+
+    def _highest_of_kernels(self, pipe: Pipe, own: int) -> Array:
+        if (pipe.name, own) not in self._highest:
+            highest = np.zeros(pipe.feeds.shape[1])
+            for kernel in self._sets.kernels_of(own):
+                alone = kernel_factor(pipe, kernel, Seen(matters=False))
+                highest = np.maximum(highest, alone.value)
+            self._highest[pipe.name, own] = highest
+        return self._highest[pipe.name, own]
 
     def _traced(self, pipe: Pipe, symbols: list[int], kernels: Array, bursts: Array) -> Traced:
         """Of one set, which has those rows."""
