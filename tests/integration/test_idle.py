@@ -198,8 +198,9 @@ def time_in_use(work):
 
 
 def test_overlapping_streams_get_their_own_time_and_no_exact_gpu_time(fake):
-    """How far the streams overlap depends on the host's speed, so the truth is the fake's log."""
-    result = fake.python("-g MEM --kernels", PIPE.replace("STREAMS", "4"), FAKE_LOG=1).result
+    """On the real clock, a stall of the host leaves idle time that tracing may have caused."""
+    code = PIPE.replace("STREAMS", "4")
+    result = fake.python("-g MEM --kernels", code, virtual_clock=True, FAKE_LOG=1).result
     work = fake.logged_work()
     assert time_in_use(work) < 0.75 * 160 * 3.5e-3  # they do overlap
     sweep, compute = result["sweep"], result["compute"]
