@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # it is slow to load
     from perfctr.analysis.fold.regions import Fold
 
 CHECK_PERIOD = 0.5
+LONG_CHECK_PERIOD = 1.5  # where samples are long and so are chunks. Each look takes about 15 ms
 SAVE_PERIOD = 2.0
 SAMPLE_FILES = 5  # more than a chunk, before which there is nothing to fold
 MANY_JOURNALS = 50  # of 256 kB or more each
@@ -88,6 +89,7 @@ def main() -> None:
     """Should this fail, the recordings stay, and the launcher folds them at the end."""
     os.nice(10)
     from perfctr.analysis.fold.regions import Fold
+    from perfctr.analysis.state.samples import FINEST
 
     folder, step = RunFolder.open(Path(sys.argv[1])), int(sys.argv[2])
     fold, dismissed = Fold(folder, step), False
@@ -104,6 +106,8 @@ def main() -> None:
             folder.mailbox.suggest_period(gpu, state.period)
         for due in () if helper.dismissed_within(0) else fold.fold_ahead(time.monotonic()):
             helper.tell(USEFUL_FROM, repr(due))
-        if (dismissed := helper.dismissed_within(CHECK_PERIOD)) and not fold.trials:
+        coarse = min((state.period for state in fold.sums.samplers.values()), default=0) > FINEST
+        wait = LONG_CHECK_PERIOD if coarse and fold.is_saved else CHECK_PERIOD
+        if (dismissed := helper.dismissed_within(wait)) and not fold.trials:
             break
     os._exit(0)  # the launcher waits, and freeing the sums takes a while

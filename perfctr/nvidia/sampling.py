@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 from _perfctr import vendor
 
 from perfctr.groups.counters import Terms, parts_of
-from perfctr.nvidia.calls import Call, call, texts
+from perfctr.nvidia.calls import Call, call
 from perfctr.nvidia.clock import unix_offset_ns
 from perfctr.nvidia.cupti import SAMPLING, Cupti
+from perfctr.nvidia.evaluation import Evaluator
 from perfctr.nvidia.failure import VendorError
 
 HARDWARE_BUFFER = 64 << 20
@@ -83,11 +84,14 @@ class Sampler:
     def __init__(
         self, cupti: Cupti, counters: Sequence[str], computed: dict[str, Terms] | None = None
     ) -> None:
-        self._cupti, self._counters = cupti, parts_of(counters, computed or {})
+        self._evaluator = Evaluator(parts_of(counters, computed or {}))
+        self._cupti, self._counters = cupti, self._evaluator.counters
         terms = [(computed or {}).get(name, [[name]]) for name in counters]
-        self._terms = None if terms == [[[name]] for name in self._counters] else terms
-        self._names = texts(self._counters)
-        self._values = (ctypes.c_double * len(self._counters))()
+        # Most are read as they are, and these have their places among the evaluator's.
+        self._terms = [
+            self._counters.index(str(own[0][0])) if len(own) == len(own[0]) == 1 else own
+            for own in terms
+        ]
         self._host = self._object = self._room = self._size = 0
         self._taken = 0  # of the image's samples
         self._offset = unix_offset_ns()
@@ -124,7 +128,7 @@ class Sampler:
 
     def _resize_image(self, samples: int) -> None:
         """CUPTI lays out each image for the number of samples that it was last asked about."""
-        names = {"pMetricNames": self._names, "numMetrics": len(self._names)}
+        names = {"pMetricNames": self._evaluator.names, "numMetrics": len(self._counters)}
         found = self._call("GetCounterDataSize", **names, maxSamples=samples)
         self._room, self._size = samples, found.counterDataSize
         self._taken = samples
@@ -154,33 +158,24 @@ class Sampler:
         return (start - self._offset) / 1e9, (end - self._offset) / 1e9
 
     def _computed(self, values: list[float]) -> list[float]:
-        if not self._terms:
-            return values
         read = dict(zip(self._counters, values, strict=True))
-        return [sum(_product(term, read) for term in terms) for terms in self._terms]
+        return [
+            values[own] if isinstance(own, int) else sum(_product(term, read) for term in own)
+            for own in self._terms
+        ]
 
     def _read(self, image: dict[str, Any], keep: bool) -> Batch:
         """The very first sample has a false start, and some after a loss have no length."""
         library, info = self._cupti.library, "cuptiPmSamplingCounterDataGetSampleInfo"
         found = call(library, "cuptiPmSamplingGetCounterDataInfo", **image)
         times = Call(library, info, pPmSamplingObject=self._object, **image)
-        evaluate = Call(
-            library,
-            "cuptiProfilerHostEvaluateToGpuValues",
-            pHostObject=self._host,
-            **image,
-            ppMetricNames=self._names,
-            numMetrics=len(self._names),
-            pMetricValues=ctypes.addressof(self._values),
-        )
+        self._evaluator.open(library, self._host, image)
         batch, first, count = Batch(), self._taken, found.numCompletedSamples
         early_parts = [] if first else self._early_parts
         longest = self._interval * 1e9 * (LONGEST_BY_CYCLES if self._by_cycles else LONGEST_BY_TIME)
 
-        def values(index: int) -> list[float]:
-            evaluate.params.rangeIndex = index
-            evaluate()
-            own = self._computed(self._values[:])
+        def values(index: int, time: float = -math.inf) -> list[float]:
+            own = self._computed(self._evaluator.values(index, time))
             for at in self._sums if index < len(early_parts) and not batch.lost else ():
                 own[at] += 0 if math.isnan(early_parts[index][at]) else early_parts[index][at]
             return own
@@ -191,7 +186,8 @@ class Sampler:
             if keep and self._last_end is not None:
                 batch.lost |= end - self._last_end > SEVERAL * longest
                 if 0 < end - start < longest:
-                    batch.samples.append(Sample(*self._monotonic(start, end), values(index)))
+                    began, ended = self._monotonic(start, end)
+                    batch.samples.append(Sample(began, ended, values(index, ended)))
             if end > start or self._last_end is None:
                 self._last_end = end
         self._early_parts = [values(index) for index in range(count, found.numPopulatedSamples)]

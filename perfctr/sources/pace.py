@@ -8,7 +8,7 @@ import math
 from perfctr.nvidia.sampling import Batch
 
 # A longer period only saves the host work, so it waits until its gap is under 1% of the run.
-STEADY = 30.0
+STEADY = 20.0
 WINDOW = 0.25  # seconds over which lag is judged
 # The sampler lags if it falls behind in two windows in a row, as one may be a stall that has
 # passed. A backlog alone loses nothing, so it must also have lost samples, or have needed this many

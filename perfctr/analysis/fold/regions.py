@@ -80,6 +80,10 @@ class Fold:
         folds = (SampleFold(self._folder.mailbox, self.order, *each) for each in states.items())
         return dict(zip(self.wanted.sampled, folds, strict=True))
 
+    @property
+    def _sampler_states(self) -> dict[str, SamplerState]:
+        return {uuid_text(bytes.fromhex(gpu)): own for gpu, own in self.sums.samplers.items()}
+
     def _users(self, uuid: str, ended: bool) -> list[User]:
         return [
             User(
@@ -119,7 +123,8 @@ class Fold:
             fold_card_memory(process, power)
         for uuid in {*power.cards, *used} if self._sensors else ():
             users = [user for user in self._users(uuid, ended) if user.own]
-            fold_power(power, uuid, users, self._sensors, self._known_until(uuid, now), last)
+            sampler, known_until = self._sampler_states.get(uuid), self._known_until(uuid, now)
+            fold_power(power, uuid, users, self._sensors, sampler, known_until, last)
 
     def _read(self, journal: Journal, now: float) -> None:
         process = journal.process
@@ -250,8 +255,12 @@ class Fold:
             sampler.delete_folded_files()
         self._saved = self._progress()
 
+    @property
+    def is_saved(self) -> bool:
+        return self._progress() == self._saved
+
     def save(self) -> None:
-        if not self.trials and self._progress() != self._saved:
+        if not self.trials and not self.is_saved:
             checkpoint.save(self._path / checkpoint.NAME, self.sums, self._delete_folded)
 
 

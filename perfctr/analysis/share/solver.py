@@ -118,4 +118,5 @@ class Posterior:
             own = self._regression.reordered(own)
             factor = _factorise(self._precision + own.T @ scaled(own, springs))
             coefficients = self._mean + self._spread * self._solve(factor, pull)
+            del factor
         return np.asarray(coefficients)

@@ -14,6 +14,8 @@ REPLICATES = 64  # draws of the fit's errors. An interval's width is then known 
 USUAL_OFFSET = 2e-6  # an event completes about this long after the call that records it
 FINEST, COARSEST = 250e-6, 16e-3
 FIRST_PATIENCE = 4.0  # seconds of work
+# What the card counted since the row before, or NaN where that is not known.
+LOAD = np.dtype([("end", "<f8"), ("counts", "<f4", 4)])
 # The kinds of row: work of several kernels; of the only kernel so far; with counted instructions.
 KINDS = 3
 MIXED, SOLE, PATCHED = range(KINDS)
@@ -119,6 +121,7 @@ class SamplerState:
     shapes: Array = no_rows(shape_type(0, 0))
     heaviest: Heaviest = field(default_factory=Heaviest)
     curve: Array = no_rows(SAMPLE_CURVE)
+    load: Array = no_rows(LOAD)  # kept until the power samples of that time are folded
 
 
 @dataclass

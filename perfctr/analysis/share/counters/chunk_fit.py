@@ -10,6 +10,7 @@ from perfctr.analysis.share.counters.bursts import SAME_CLOCK, BurstFit
 from perfctr.analysis.share.counters.cells import Cells, Pieces
 from perfctr.analysis.share.counters.far_offset import SCRAP, Placing, find_far_offset, refined
 from perfctr.analysis.share.counters.fit import Fit, Samples, Shares
+from perfctr.analysis.share.counters.load import note_load
 from perfctr.analysis.share.counters.overlap import beside_kernels, beside_others, contested
 from perfctr.analysis.share.counters.period import MINOR, TOLERANCE
 from perfctr.analysis.share.counters.shapes import CallParts, settled
@@ -216,6 +217,8 @@ class ChunkFit:
                 found[at].take_in(shares, seed=round(1e6 * (1 + rival)))
         if self._fine and not self._sharing.by_kernel:
             self._learn_shapes(fit, work, found)
+        if self._sampled.with_power and not self._sharing.by_kernel:
+            note_load(self._sampled, fit, work, found, placing.offset)
         rows["counts"][:, self._sharing.fitted] = np.nan
         beside = self._beside(work, list(found))
         for at, shares in found.items():

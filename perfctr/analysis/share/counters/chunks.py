@@ -76,7 +76,9 @@ class SampleFold:
     def __init__(self, box: Mailbox, order: Order, gpu: str, state: SamplerState) -> None:
         self._box, self._gpu, self._state = box, gpu, state
         table = chip_table(order.chips[gpu], order.tested.get(order.chips[gpu]))
-        self.sampled = Sampled(order.counters[gpu], table, order.with_opcodes, state)
+        self.sampled = Sampled(
+            order.counters[gpu], table, order.with_opcodes, state, order.with_power
+        )
         self._cubins = Cubins(box.path.parent, self.sampled.table)
         self._next_look = 0.0
 

@@ -164,6 +164,7 @@ class Fit:
         first = Posterior(self._regression, seen - known, assumed, mean, spread)
         freedom = max(1 - first.decided() / len(seen), 0)
         variances = self._variances(seen, known + self._matrix @ first.coefficients, freedom)
+        del first  # a factorisation is most of the fold's memory
         posterior = Posterior(self._regression, seen - known, variances, mean, spread)
         # Periodic work leaves some coefficients undetermined, so negative rates are penalised.
         coefficients = posterior.kept_positive(self.design.part_rates, STIFFNESS, MOST_ROUNDS)

@@ -30,6 +30,7 @@ class Sampled:
     table: ChipTable
     with_opcodes: bool
     state: SamplerState
+    with_power: bool
 
     def is_fine(self, period: float) -> bool:
         """Whether such samples teach the shapes of calls and the rates of kernels. A slow host

@@ -2,15 +2,18 @@
 
 Each activity gets a level, fitted to the samples around its boundaries. Every sample's energy is
 then divided in proportion to those levels, so long calls are simply integrated, and parts add up.
+Where counters show how the load swings inside the activities, its effect is fitted and taken out.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
 from perfctr.analysis.share.energy.activities import Activities
+from perfctr.analysis.share.energy.load import Load
 from perfctr.analysis.share.energy.response import CANDIDATES, H100, Response
 from perfctr.analysis.share.energy.steps import Steps
 from perfctr.analysis.share.solver import Posterior, Regression
@@ -34,11 +37,17 @@ class Samples:
     lowest: float
     highest: float
     gaps: Array  # for each period, the number of the gap that the energy counter bridged, or 0
+    load: Array  # of the type LOAD
 
 
 class _Fit:
     def __init__(
-        self, samples: Samples, activities: Activities, response: Response, at: slice = slice(None)
+        self,
+        samples: Samples,
+        activities: Activities,
+        load: Load,
+        response: Response,
+        at: slice = slice(None),
     ) -> None:
         period, span = samples.steps.period, samples.highest - samples.lowest
         self.edges = samples.beats[at] - response.lag
@@ -50,20 +59,29 @@ class _Fit:
         mixed = self.says.max(axis=1) < 0.999
         gaps = samples.gaps[at][: len(self.valid)]
         near = self.valid & (gaps == 0) & (np.convolve(mixed, np.ones(3))[1:-1] > 0)
+        near &= ~load.blind(self.edges)
+        self.swings = load.swings(self.edges, response)
         says, seen = self.says[near], fresh[near]
         exposure = says.sum(axis=0, dtype=np.float64)
         around = (seen @ says + 1e-9 * fresh.mean()) / (exposure + 1e-9)
-        regression = Regression(sparse.csr_array(says, dtype=np.float64))
-        prior = around, np.full(len(around), LEVEL_SPREAD * span)
-        levels = Posterior(regression, seen, (ASSUMED_SCATTER * span) ** 2, *prior).coefficients
-        squares = (seen - says @ levels) ** 2 @ says
-        scatter = (squares + 2 * (ASSUMED_SCATTER * span) ** 2) / (exposure + 1)
+        design = np.hstack([says, self.swings[near]])
+        regression, mean = Regression(sparse.csr_array(design)), np.pad(around, (0, load.count))
+        self._spread, assumed = (
+            np.full(len(mean), LEVEL_SPREAD * span),
+            (ASSUMED_SCATTER * span) ** 2,
+        )
+        first = Posterior(regression, seen, assumed, mean, self._spread).coefficients
+        squares = (seen - design @ first) ** 2 @ says
+        scatter = (squares + 2 * assumed) / (exposure + 1)
         variances = says @ (scatter + (NOISE * span) ** 2)
         variances *= np.maximum(says @ exposure / INDEPENDENT, 1)
-        self.posterior = Posterior(regression, seen, variances, *prior)
-        self.levels = np.clip(
-            self.posterior.coefficients, samples.lowest / 2, 1.25 * samples.highest
-        )
+        self._weighted = partial(Posterior, regression, variances=variances, mean=mean)
+        # The load's effects stay those of the first fit, as the weights favour rare activities.
+        fresh = fresh - self.swings @ first[activities.count :]
+        held = np.pad(self._spread[: activities.count], (0, load.count))
+        self._seen = fresh[near]
+        levels = self._weighted(self._seen, spread=held).coefficients[: activities.count]
+        self.levels = np.clip(levels, samples.lowest / 2, 1.25 * samples.highest)
 
         expected = np.maximum(self.says @ self.levels.astype(np.float32), 1e-3)
         # Of a gap only the total is known, so each activity keeps its usual part of that.
@@ -72,6 +90,10 @@ class _Fit:
         carried = response.carried(period)
         misses = np.convolve((fresh - expected) * near, (1 - carried) * carried ** np.arange(8))
         self.misfit = float(np.sqrt((misses**2).sum() / max(near.sum(), 1)))
+
+    def covariance(self) -> Array:
+        """Of the levels, and then the load's effects."""
+        return self._weighted(self._seen, spread=self._spread).covariance()
 
     def seconds(self, activities: Activities) -> Array:
         """Each activity's time in each period."""
@@ -84,7 +106,9 @@ class _Fit:
         return joules
 
 
-def _responses(samples: Samples, activities: Activities) -> tuple[Response, set[Response]]:
+def _responses(
+    samples: Samples, activities: Activities, load: Load
+) -> tuple[Response, set[Response]]:
     """The response to use, and the most different ones that fit the busiest stretch as well."""
     pieces = np.searchsorted(activities.bounds, samples.beats)
     changing = np.cumsum(np.diff(pieces, prepend=pieces[0]) > 0)
@@ -94,7 +118,7 @@ def _responses(samples: Samples, activities: Activities) -> tuple[Response, set[
     at = slice(first, min(first + length + 1, max(affordable, first + 50)))
     misfits = dict.fromkeys(CANDIDATES, 0.0)
     if changing[at][-1] - changing[first] >= FEWEST_CHANGES:
-        misfits = {each: _Fit(samples, activities, each, at).misfit for each in CANDIDATES}
+        misfits = {each: _Fit(samples, activities, load, each, at).misfit for each in CANDIDATES}
     limit = PLAUSIBLE * min(misfits.values()) + NOISE * (samples.highest - samples.lowest)
     plausible = [
         each for each in sorted(misfits, key=misfits.__getitem__) if misfits[each] <= limit
@@ -112,14 +136,17 @@ class Attribution:
         self.period, self.span = samples.steps.period, samples.highest - samples.lowest
         most = max(min(MOST_ACTIVITIES, MOST_CELLS // len(samples.beats)), 16)
         activities = self.activities = Activities(regions, self.period, most)
-        self.response, others = _responses(samples, activities)
+        load = Load(samples.load, activities, samples.beats)
+        self.response, others = _responses(samples, activities, load)
 
-        fit = _Fit(samples, activities, self.response)
+        fit = _Fit(samples, activities, load, self.response)
         seconds = fit.seconds(activities)
         self.totals = seconds.sum(axis=0, dtype=np.float64)
         # How each activity's energy moves with each level: not at all where it fills its samples.
-        self.leverage = np.diag(self.totals) - seconds.T @ fit.says
-        self.covariance, joules = fit.posterior.covariance(), fit.joules(seconds)
+        self.leverage = np.hstack(
+            [np.diag(self.totals) - seconds.T @ fit.says, -seconds.T @ fit.swings]
+        )
+        self.covariance, joules = fit.covariance(), fit.joules(seconds)
 
         def per_piece(per_second: Array) -> Array:
             running = np.concatenate([[0], np.cumsum(per_second * np.diff(fit.edges))])
@@ -131,7 +158,7 @@ class Attribution:
         self.shifts = np.zeros((len(others), activities.count))
         for row, response in enumerate(others):
             del fit, seconds
-            fit = _Fit(samples, activities, response)
+            fit = _Fit(samples, activities, load, response)
             seconds = fit.seconds(activities)
             covered = np.maximum(seconds.sum(axis=0, dtype=np.float64), 1e-12)
             self.shifts[row] = fit.joules(seconds) * self.totals / covered - joules

@@ -13,6 +13,7 @@ from perfctr.analysis.share.energy.sensors import Sensors
 from perfctr.analysis.share.energy.sums import MARGIN, joined_sums, means_of, next_sensors, sums_of
 from perfctr.analysis.share.users import User
 from perfctr.analysis.state.energy import CardSums, Member, PowerSums, RegionSums
+from perfctr.analysis.state.samples import SamplerState
 from perfctr.analysis.tables import appended, scramble, split_by
 from perfctr.model.intervals import Array, Times, intersection, union, without
 from perfctr.recording.ranks import find_rank
@@ -100,7 +101,7 @@ class _Chunk:
         work.calls = work.calls[work.calls["end"] / 1e9 > self._until]
         work.undisturbed = work.undisturbed[ends > self._until]
 
-    def fold(self, names: set[str]) -> None:
+    def fold(self, names: set[str], sampler: SamplerState) -> None:
         card = self._card
         pairs = (card.regions, self._stopped), (card.unstopped, self._unstopped)
         # With one rank on the card, its times are those of all ranks.
@@ -114,7 +115,8 @@ class _Chunk:
             key: union(*map(np.concatenate, zip(*(p.times for p in parts), strict=True)))
             for key, parts in distinct.items()
         }
-        sensors = next_sensors(card, names, self._until, list(times.values()))
+        sensors = next_sensors(card, names, self._until, list(times.values()), sampler.load)
+        sampler.load = sampler.load[sampler.load["end"] > self._until - 2 * MARGIN]
         fresh = {key: _sums(sensors, times[key], parts) for key, parts in distinct.items()}
         for sums, of in pairs:
             for member, parts in of.items():
@@ -139,7 +141,13 @@ def read_power(power: PowerSums, path: Path) -> None:
 
 
 def fold_power(
-    power: PowerSums, uuid: str, users: list[User], names: set[str], known_until: float, last: bool
+    power: PowerSums,
+    uuid: str,
+    users: list[User],
+    names: set[str],
+    sampler: SamplerState | None,
+    known_until: float,
+    last: bool,
 ) -> None:
     """All whole chunks up to that time, and if it is the `last` time, the rest too."""
     card = power.card(uuid)
@@ -155,6 +163,8 @@ def fold_power(
             length = min(length, np.partition(ends, CHUNK_SPANS)[CHUNK_SPANS] - began)
         if length <= 0 or began + length * (1 + SPARE) > known_until:
             break
-        _Chunk(card, users, began + length).fold(names)
+        if sampler and not last and sampler.until < began + length + MARGIN:
+            break
+        _Chunk(card, users, began + length).fold(names, sampler or SamplerState())
     if last:
-        _Chunk(card, users, math.inf).fold(names)
+        _Chunk(card, users, math.inf).fold(names, sampler or SamplerState())

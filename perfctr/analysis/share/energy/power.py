@@ -9,6 +9,7 @@ from perfctr.analysis.share.energy.draw import added_power
 from perfctr.analysis.share.energy.response import H100, SAME_SAMPLE, on_the_beat
 from perfctr.analysis.share.energy.steps import Steps, sharing_error
 from perfctr.analysis.state.energy import NEVER_IDLE
+from perfctr.analysis.state.samples import LOAD
 from perfctr.model.intervals import Array, Times, covered_until
 from perfctr.model.value import Value, estimated, unavailable
 from perfctr.recording.mailbox import Draw
@@ -20,6 +21,7 @@ SENSORS = {
     "counter": ("NVML's energy counter", 0.01, 0.03),
     "instant": ("NVML's instant power", 0.05, 0.1),
 }
+NO_LOAD = np.empty(0, LOAD)
 FEWEST_IN_STEP = 8
 BLURRED = 0.15  # from this relative error on, a value names the remedy
 
@@ -57,9 +59,12 @@ def _beats_and_watts(log: CardLog) -> tuple[Array, Array]:
 
 
 class Power:
-    """With `regions`, the times of all that ran on the card, samples are shared out by a fit."""
+    """With `regions`, the times of all that ran on the card, samples are shared out by a fit.
+    That also uses the `load`, if the counter sampler ran."""
 
-    def __init__(self, log: CardLog, regions: Sequence[tuple[Array, Array]] = ()) -> None:
+    def __init__(
+        self, log: CardLog, regions: Sequence[tuple[Array, Array]] = (), load: Array = NO_LOAD
+    ) -> None:
         self.log = log
         self.name, self.accuracy, self.blur = SENSORS[log.sensor or "samples"]
         beats, read = _beats_and_watts(log)
@@ -83,7 +88,7 @@ class Power:
             if regions:  # the fit needs SciPy, which is slow to load
                 from perfctr.analysis.share.energy.attribution import Attribution, Samples
 
-                samples = Samples(beats, self.watts, steps, self.lowest, self.highest, gaps)
+                samples = Samples(beats, self.watts, steps, self.lowest, self.highest, gaps, load)
                 self.attribution = Attribution(samples, regions)
             response = self.attribution.response if self.attribution else H100
             self.fresh = response.fresh(self.watts, steps.period)

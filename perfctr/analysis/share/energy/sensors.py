@@ -7,7 +7,7 @@ import numpy as np
 
 from perfctr.analysis.measured import POLLED
 from perfctr.analysis.share.energy.draw import column
-from perfctr.analysis.share.energy.power import Power
+from perfctr.analysis.share.energy.power import NO_LOAD, Power
 from perfctr.analysis.share.energy.utilization import DIPPED, UNDIPPED, Rate, Share
 from perfctr.groups.model import GPM_FLOP_NAMES, GPM_TOTAL_NAMES, MEMORY_NAMES, UTILIZATION_NAMES
 from perfctr.model.intervals import Array
@@ -45,16 +45,20 @@ class _Level:
 
 
 class Sensors:
-    """One card's. `regions` are as for Power, and `names` the values that are wanted.
+    """One card's. `regions` and `load` are as for Power, and `names` the values that are wanted.
 
     With no regions, as in a timeline, a short time takes the readings next to it.
     """
 
     def __init__(
-        self, log: CardLog, names: set[str], regions: Sequence[tuple[Array, Array]] = ()
+        self,
+        log: CardLog,
+        names: set[str],
+        regions: Sequence[tuple[Array, Array]] = (),
+        load: Array = NO_LOAD,
     ) -> None:
         self.log, self.names, self._rows = log, names, not regions
-        self.power = Power(log, regions)
+        self.power = Power(log, regions, load)
         self._memory = column(log.states, "memory")
         reach = 0 if regions else ROW_REACH
         for_flops = {DIPPED, UNDIPPED} if names & GPM_FLOP_NAMES else set()

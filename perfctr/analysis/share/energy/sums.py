@@ -8,7 +8,7 @@ import numpy as np
 from perfctr.analysis.measured import NOTICEABLE
 from perfctr.analysis.ranks.sharing import MOST_STRETCHES
 from perfctr.analysis.share.energy.counter import bridge_gaps
-from perfctr.analysis.share.energy.power import DESPITE_PAUSES, PEAK_UNSEEN, Power
+from perfctr.analysis.share.energy.power import DESPITE_PAUSES, NO_LOAD, PEAK_UNSEEN, Power
 from perfctr.analysis.share.energy.sensors import Sensors
 from perfctr.analysis.share.energy.utilization import totals
 from perfctr.analysis.state.energy import POWER_POINT, CardSums, Means, RegionSums
@@ -98,11 +98,15 @@ def joined_sums(sums: RegionSums, other: RegionSums) -> RegionSums:
 
 
 def next_sensors(
-    card: CardSums, names: set[str], until: float, regions: list[tuple[Array, Array]]
+    card: CardSums,
+    names: set[str],
+    until: float,
+    regions: list[tuple[Array, Array]],
+    load: Array = NO_LOAD,
 ) -> Sensors:
     """Of the next chunk, which is then noted as folded."""
     bridge_gaps(card.log)
-    sensors = Sensors(card.log.between(card.until - MARGIN, until + MARGIN), names, regions)
+    sensors = Sensors(card.log.between(card.until - MARGIN, until + MARGIN), names, regions, load)
     power = sensors.power
     card.sensor = str(power) if power.attribution or not card.sensor else card.sensor
     note_power(card, power)
