@@ -15,6 +15,7 @@
 #include "rest.h"
 #include "sources/paging.h"
 #include "sources/trace.h"
+#include "streams.h"
 #include "timer.h"
 
 /* Following another context means waiting for the GPU, and starting the counters anew. */
@@ -26,6 +27,7 @@ static struct state {
         CUcontext context;
         bool used; /* the context has had work */
         struct launches launches;
+        struct streams streams;
     } gpus[MAX_GPUS];
     int count;    /* one past the highest ordinal with a context */
     int captures; /* under way, in any context */
@@ -114,8 +116,8 @@ static void release(struct gpu *gpu) {
     gpu->used = false;
 }
 
-/* Work that cannot be measured makes the open regions unavailable, rather than short. */
-static void journal_missed_work(enum note_topic why, int device) {
+/* Work that cannot be measured, for one, makes the open regions unavailable rather than short. */
+static void note_once_for_set(enum note_topic why, int device) {
     bool *said = table_get(&state.missed, mix(mix(regions.set, why), device), sizeof *said);
     if (!regions.open || (said && *said))
         return;
@@ -150,14 +152,14 @@ static struct gpu *bind(CUcontext context, bool working) {
     const int device = contexts_gpu_of(context);
     state.uncertain |= device == NOT_KNOWN;
     for (int other = 0; device == NOT_KNOWN && working && other < state.count; other++)
-        journal_missed_work(NOTE_UNKNOWN_CONTEXT, other);
+        note_once_for_set(NOTE_UNKNOWN_CONTEXT, other);
     if (device < 0)
         return NULL;
     struct gpu *gpu = &state.gpus[device];
     state.uncertain |= gpu->context != NULL;
     if (state.finished || (gpu->used && !(working && hand_over(gpu)))) {
         if (working)
-            journal_missed_work(state.finished ? NOTE_AFTER_EXIT : NOTE_SECOND_CONTEXT, device);
+            note_once_for_set(state.finished ? NOTE_AFTER_EXIT : NOTE_SECOND_CONTEXT, device);
         return NULL;
     }
     release(gpu);
@@ -223,7 +225,7 @@ static void allow_for_lost_callbacks(void) {
     state.captures = 0;
     EACH_GPU(gpu) {
         if (gpu->context)
-            journal_missed_work(NOTE_UNSEEN_WORK, ordinal(gpu));
+            note_once_for_set(NOTE_UNSEEN_WORK, ordinal(gpu));
     }
 }
 
@@ -318,7 +320,7 @@ static void begin_launch(const struct gpu *gpu, CUcontext context, const struct 
         return;
     implicit_begin_launch(work->name, device);
     if (!gpu)
-        journal_missed_work(NOTE_SECOND_CONTEXT, device);
+        note_once_for_set(NOTE_SECOND_CONTEXT, device);
 }
 
 static void slice_work(struct gpu *gpu, const struct work *work) {
@@ -343,7 +345,12 @@ void gpus_enter(CUcontext context, struct work *work) {
         gpus_review_watching();
     }
     if (gpu && work && state.captures)
-        journal_missed_work(NOTE_DURING_CAPTURE, ordinal(gpu));
+        note_once_for_set(NOTE_DURING_CAPTURE, ordinal(gpu));
+    if (followed && !work)
+        gpu->streams = (struct streams){0};
+    else if (followed && work->flags & (LAUNCH_KERNEL | LAUNCH_GRAPH) &&
+             streams_launch(&gpu->streams, work->stream, regions.marks))
+        note_once_for_set(NOTE_OTHER_STREAM, ordinal(gpu));
     if (followed && plan.watching)
         launches_enter(&gpu->launches, work);
 }

@@ -84,6 +84,7 @@ static struct work describe(enum role role, const CUpti_CallbackData *call, CUst
     work.large_copy = role == COPY || (role == LINEAR_COPY && work.size > LARGE_COPY);
     work.size += !work.size;
     work.correlation = number_of(call);
+    work.stream = *stream;
     if (!work.kernel && plan.watching)
         work.kernel = kernels_find(&work);
     return work;

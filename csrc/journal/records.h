@@ -90,6 +90,7 @@ enum note_topic {
     NOTE_CODE_UNSEEN,    /* the saved matrix instructions may not be all */
     NOTE_MANAGED_MEMORY, /* the program has allocated some */
     NOTE_PAGING_FAILED,
+    NOTE_OTHER_STREAM, /* the open regions' work may run beside work from before their marker */
 };
 
 /* A failure's code is the vendor's, or one of these. */

@@ -20,6 +20,7 @@ struct work {
     bool listed;           /* among its region's kernels */
     uint32_t correlation;  /* CUPTI's number for this call of the driver */
     const char *name;      /* the kernel's symbol, or the driver call */
+    const void *stream;    /* a kernel's or a graph's */
     void **arguments;      /* a kernel's, or NULL */
     struct kernel *kernel; /* NULL unless the plan follows every launch */
 };

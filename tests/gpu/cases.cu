@@ -347,11 +347,41 @@ void sizes() {
     check_first(cells, 194 * STEPS);
 }
 
+__global__ void as_the_data_say(double *cells, double one, const int *steps) {
+    cells[thread()] = fmas(cells[thread()], one, *steps);
+}
+
+__global__ void only_adds(double *cells, double one) {
+    cells[thread()] = adds(cells[thread()], one, STEPS);
+}
+
+// Nothing shows that a second launch is long, so it is patched, and outlasts the wait for it.
+void outlasting() {
+    double *const cells = new_cells();
+    const int lengths[] = {STEPS, 128 * STEPS};
+    int *steps;
+    CHECK(cudaMalloc(&steps, sizeof lengths));
+    CHECK(cudaMemcpy(steps, lengths, sizeof lengths, cudaMemcpyHostToDevice));
+    const auto fused = [&](int) { repeat<3><<<BLOCKS, THREADS>>>(cells, 1, STEPS); };
+    region("around", CALLS / 2, fused);
+    region("all", 1, [&](int) {
+        for (int call = 0; call < 2; call++) {
+            perfctr_marker_start("long");
+            as_the_data_say<<<BLOCKS, THREADS>>>(cells, 1, steps + call);
+            perfctr_marker_stop("long");
+        }
+        region("around", CALLS / 2, fused);
+        region("after", CALLS, [&](int) { only_adds<<<BLOCKS, THREADS>>>(cells, 1); });
+    });
+    check_first(cells, (129 + 2 * CALLS) * STEPS);
+}
+
 int main(int count, char **arguments) {
     const std::map<std::string, void (*)()> cases = {
-        {"branches", branches}, {"reload", reload},           {"tasks", tasks},
-        {"halves", halves},     {"persistent", persistent},   {"managed", managed},
-        {"cache", cache},       {"conversions", conversions}, {"sizes", sizes}};
+        {"branches", branches},    {"reload", reload},           {"tasks", tasks},
+        {"halves", halves},        {"persistent", persistent},   {"managed", managed},
+        {"cache", cache},          {"conversions", conversions}, {"sizes", sizes},
+        {"outlasting", outlasting}};
     require(count == 2 && cases.count(arguments[1]), "the argument names a case");
     cases.at(arguments[1])();
 }

@@ -54,6 +54,15 @@ def test_a_long_launch_after_a_small_one_of_its_kernel_is_not_patched(card, case
     assert holds(run["sizes"]["dp_flops"], 2 * 97 * STEPS / CALLS)
 
 
+@pytest.mark.parametrize("options", ["", "--kernels"])
+def test_regions_behind_a_patched_launch_that_outlasts_the_wait(card, cases, options):
+    run = card.measure(f"-g ROOFLINE {options}", cases, "outlasting")
+    assert "from opening or closing" in run.stderr
+    truths = {"long": 2 * 129 / CALLS * STEPS, "around": 2 * STEPS, "after": STEPS}
+    truths["all"] = truths["long"] + 2 * STEPS
+    assert not [name for name, truth in truths.items() if not holds(run[name]["dp_flops"], truth)]
+
+
 def test_other_code_under_the_same_name(card, cases, right):
     run = card.measure("-g ROOFLINE", cases, "reload")
     right("FP64 FMAs", run["fma64"]["dp_flops"], 2 * STEPS)

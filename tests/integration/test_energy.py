@@ -203,3 +203,19 @@ def test_a_gpu_on_which_a_region_took_no_time_gives_it_no_power(fake):
 def test_joint_metrics_may_build_on_each_other(fake):
     (fake.folder / "own.yaml").write_text("joint_metrics: {half: dram_bytes / 2, all: half * 2}")
     assert fake.python("-g own.yaml,MEM", LOOP)["step"]["all"].value == 4800
+
+
+def test_the_counters_show_that_a_dip_in_power_belongs_to_the_region_that_begins_with_it(fake):
+    code = """
+        gpu.use(); gpu.head_start()
+        for step in range(100):
+            seconds = 0.03 + 1e-3 * (step * 7 % 11)
+            with region("long"):
+                gpu.launch(4e-3, watts=120)
+                gpu.launch(seconds, watts=600, read=1e12 * seconds)
+            with region("short"):
+                gpu.launch(4e-3, watts=600, read=4e9)
+    """
+    short = fake.python("-g MEM,ENERGY", code)["short"]["mean_power"]
+    assert short.value == approx(600, rel=0.1)
+    assert covers(short, 600, width=1)

@@ -216,7 +216,7 @@ def _count_segments(process: Process, end: int) -> None:
 
 def _add_notes(process: Process, notes: Array) -> None:
     """A hand-over's amount is in seconds."""
-    notes = notes[np.isin(notes["flags"], [*MISSED_WORK, r.NOTE_HANDOVER])]
+    notes = notes[np.isin(notes["flags"], [*MISSED_WORK, r.NOTE_HANDOVER, r.NOTE_OTHER_STREAM])]
     amounts = np.where(notes["flags"] == r.NOTE_HANDOVER, notes["number"] / 1e6, 1)
     sets = process.calls.set_of(notes["segment"])
     noted = table(NOTED, notes, set=sets, topic=notes["flags"], amount=amounts)

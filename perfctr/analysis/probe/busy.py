@@ -121,7 +121,7 @@ class BusyTimes:
 
         total = members.per_region
         self._idle = total(traced - seen["covered"] + idle * (unknown == 0)).clip(0)
-        self._unknown = total(unknown)
+        self._unknown, self._covered = total(unknown), total(seen["covered"])
         # A region of many sets has enough slices long before each of them does. One slice can lie
         # in several sets, so the sum of their squares is known only by two upper bounds.
         squares = (pooled["host"] ** 2).sum(axis=0), total(drawn["squares"].sum(axis=0) ** 0.5) ** 2
@@ -203,6 +203,11 @@ class BusyTimes:
         if not kernels or kernels.value is None or gpu_time.value is None:
             return traced
         return narrower(traced, self._copies.added(region, kernels, gpu_time), gpu_time)
+
+    def was_traced(self, region: int, gpu_time: Value) -> bool:
+        """Whether the slices show when its work ran."""
+        known = self._unknown[region] <= MOST_UNKNOWN * (gpu_time.value or 0)
+        return bool(self._crossed[region] or (known and self._covered[region]))
 
     def _traced(self, region: int, gpu_time: Value, failure: str | None) -> Busy:
         if gpu_time.value is None:

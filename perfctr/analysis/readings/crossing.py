@@ -20,6 +20,10 @@ OVERLAPPED = (
     "card's counts are uncertain. Its rates use its own busy and idle time; --kernels tells the "
     "work apart"
 )
+UNSEEN = (
+    "work on other streams may have run across this region's markers, and no kernel trace shows "
+    "whether it did. Use the enclosing region, or wait for the GPU before each marker"
+)
 MIXED_UP = (
     "work on other streams ran across the markers inside this region, so some of it may have been "
     "taken for other kernels'. Mark only this region"
@@ -74,14 +78,16 @@ class _Relatives:
 
 
 def allow_for_crossing(
-    readings: Mapping[int, Reading], members: Membership, counts: Counts
+    readings: Mapping[int, Reading], members: Membership, counts: Counts, unseen: list[int]
 ) -> None:
-    """`readings` are of one process's work on one GPU, by region."""
+    """`readings` are of one process's work on one GPU, by region. Any of the work of those that
+    are `unseen` may have crossed."""
     busy = {at: own.busy for at, own in readings.items() if own.busy}
-    if not (crossed := {at: own.crossed for at, own in busy.items() if own.crossed}):
+    crossed = {at: own.crossed for at, own in busy.items() if own.crossed}
+    if not crossed and not unseen:
         return
     relatives = _Relatives(members, busy)
-    for at in [at for at in crossed if _ran_far_ahead(readings[at], busy[at])]:
+    for at in [at for at in crossed if _ran_far_ahead(readings[at], busy[at])] + unseen:
         if counts.has_kernels(at):
             beside = relatives.beside(at)
             seconds = sum(readings[other].gpu_time.value or 0 for other in beside)
@@ -92,7 +98,7 @@ def allow_for_crossing(
     for at, seconds in crossed.items():
         reach = counts.reach(at, seconds, readings[at].calls, sets)
         derived = {name: most * factor for name, (most, _, factor) in reach.derived.items()}
-        _widen(readings[at], reach.counted | derived, OVERLAPPED)
+        _widen(readings[at], reach.counted | derived, UNSEEN if unseen else OVERLAPPED)
         for around in relatives.around(at) if derived else ():
             inside[around].append(reach)
 

@@ -123,7 +123,7 @@ def read_regions(process: Process, task: Task) -> list[Reading]:
                 reading.scatter[key] = own[region]
     for gpu in used:
         there_too = {region: own for region, own in found if own.gpu == gpu.work.device}
-        allow_for_crossing(there_too, members, gpu.counts)
+        allow_for_crossing(there_too, members, gpu.counts, gpu.may_cross_unseen(there_too))
     return [reading for _, reading in found]
 
 
@@ -226,6 +226,7 @@ class _OnGpu:
         }
         self.held = totals.pop(r.NOTE_HANDOVER, np.zeros(members.size))  # by changes of context
         self.unlisted = totals.pop(r.NOTE_TOO_MANY_LAUNCHES, np.zeros(members.size))
+        self._on_other_streams = totals.pop(r.NOTE_OTHER_STREAM, np.zeros(members.size))
         self.missed = {MISSED_WORK[topic]: regions for topic, regions in totals.items()}
         attached = members.total(work.times.sums["set"], work.times.sums["segments"])
         self.present = sum(self.missed.values(), attached)
@@ -272,6 +273,19 @@ class _OnGpu:
             reading.counters = dict.fromkeys(reading.counters, reading.gpu_time)
             reading.in_formulas = {}
         return None if self.no_callbacks else counted.kernel_time
+
+    def may_cross_unseen(self, readings: dict[int, Reading]) -> list[int]:
+        """Those that themselves launched work on another stream than the work before their
+        marker had, with no trace to show when it ran."""
+        own = self._on_other_streams.copy()
+        for region, parent in self._parents.items():
+            own[parent] -= self._on_other_streams[region]
+        return [
+            region
+            for region, reading in readings.items()
+            if own[region] > 0 and self.busy and reading.busy
+            if not self.busy.was_traced(region, reading.gpu_time)
+        ]
 
     def add_busy(self, reading: Reading, region: int, kernel_time: Value | None) -> None:
         if not self.busy:
