@@ -7,16 +7,17 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from perfctr.cli.attempts import first_attempt, next_attempt
 from perfctr.cli.console import say
 from perfctr.cli.ending import finishing
 from perfctr.cli.interim import reporting
 from perfctr.cli.options import selection
 from perfctr.cli.outputs import check_outputs, draws_roofline
-from perfctr.groups.library import find_group, find_groups, unknown_joint_names
+from perfctr.groups.library import find_groups, unknown_joint_names
 from perfctr.launch.launch import Launch, execute
 from perfctr.launch.plan import Plan, Request, make_plan
 from perfctr.launch.process import check_program
-from perfctr.model.errors import CannotMeasure, NotOnChip, PerfctrError, Refusal, UsageError
+from perfctr.model.errors import CannotMeasure, PerfctrError, UsageError
 from perfctr.recording.folder import RunFolder
 from perfctr.recording.ranks import find_rank
 from perfctr.report.files import write
@@ -138,46 +139,21 @@ def _record(plan: Plan, options: argparse.Namespace, later: ExitStack) -> RunFol
 
 
 def _record_the_most(options: argparse.Namespace, later: ExitStack) -> tuple[Plan, RunFolder]:
-    """With no -g: ROOFLINE and ENERGY, less what this machine refuses and no option needs.
-
-    A chip that lacks one of ROOFLINE's groups gets the others. If counters are refused, ROOFLINE
-    is first tried from utilisation. FOOTPRINT comes and goes with ENERGY, as both are NVML's, and
-    CACHES with continuous counting.
-    """
-    needed = {
-        "ROOFLINE": options.replay or options.counting != "auto" or draws_roofline(options.output),
-        "ENERGY": options.pauses,
-    }
-    # --lines samples with the hardware that counters need.
-    groups = ["ROOFLINE"] * (needed["ROOFLINE"] or not options.lines) + ["ENERGY"]
+    """With no -g, it asks for less until the machine allows it, and says what was refused."""
+    attempt = first_attempt(options)
     refusal: CannotMeasure | None = None
-    counting, parts = options.counting, list[str]()
     while True:
-        plan, names = None, parts + groups[1:] if parts else groups
+        plan = None
         try:
-            plan = _plan(options, names + ["FOOTPRINT"] * ("ENERGY" in names) or ["TIME"], counting)
+            plan = _plan(options, attempt.groups, attempt.counting)
             if refusal and _speaks_for_the_job():
-                how = ", with --counting utilization" * (counting != options.counting)
-                say(f"{refusal}\nMeasuring {in_words(names or ['TIME'])} instead{how}.")
+                how = ", with --counting utilization" * (attempt.counting != options.counting)
+                say(f"{refusal}\nMeasuring {in_words(attempt.main_groups)} instead{how}.")
             return plan, _record(plan, options, later)
         except CannotMeasure as error:
-            # Counters are checked for the plan, and the power sensor only as the run is to start.
-            refused = groups[-1:] if plan else groups[:1]
-            if isinstance(error, NotOnChip) and not draws_roofline(options.output):
-                parts = parts or [group.name for group in find_group("ROOFLINE").uses]
-                parts.remove(error.group)
-                refusal = refusal or error
-                continue
-            if not refused or needed[refused[0]] or (plan and not isinstance(error, Refusal)):
+            if not (lesser := next_attempt(attempt, error, bool(plan), options)):
                 raise
-            refusal = error if plan or not refusal else refusal
-            if refused == ["ROOFLINE"]:
-                parts = []
-            if refused == ["ROOFLINE"] and counting == "auto" and not plan:
-                counting = "utilization"
-                continue
-            groups.remove(refused[0])
-            counting = counting if "ROOFLINE" in groups else options.counting
+            attempt, refusal = lesser, error if plan or not refusal else refusal
 
 
 def main(options: argparse.Namespace) -> int:
