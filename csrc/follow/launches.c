@@ -375,6 +375,7 @@ void launches_attach(struct launches *l, int gpu, CUcontext context, const char 
                        .allowance = sampled ? MIXES_ALLOWANCE : RANGES_ALLOWANCE,
                        .passes = sampled,
                        .first_is_warm_up = !sampled,
+                       .renews = !sampled,
                        .timed_launch = !sampled && plan.patching ? 2 : 0,
                        .random = plan_seed(mix(now_ns(), gpu))};
     bursts_begin(&l->bursts);

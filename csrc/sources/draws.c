@@ -8,6 +8,10 @@
 #define FIRST_SAMPLES_LIMIT (3 * SECOND)
 /* Until they have cost this much, some 25 changes of pass, each gets its pass at once. */
 #define EAGER_LIMIT (400 * MILLISECOND)
+/* They are renewed when a stratum's launches have grown so many times, until they cost this much.
+ */
+#define RENEWAL_GROWTH 4
+#define RENEWAL_LIMIT SECOND
 /* A window around hardware counters takes 0.97 ms on an H100. */
 #define LEAST_COST MILLISECOND
 
@@ -41,6 +45,16 @@ static bool pass_may_end(const struct draws *d) {
     return d->spent_on_first < EAGER_LIMIT || d->launches - d->pass_began >= d->period;
 }
 
+static void renew(const struct draws *d, struct stratum *s, uint64_t allowed) {
+    if (!(allowed & ~s->this_round)) {
+        s->round_ended = s->launches;
+        s->this_round = 0;
+    }
+    if (s->round_ended && s->launches >= RENEWAL_GROWTH * s->round_ended &&
+        d->spent_on_first + s->cost <= RENEWAL_LIMIT)
+        s->sampled &= s->this_round;
+}
+
 static int first_sample_pass(const struct draws *d, const struct stratum *s, uint64_t allowed,
                              int pass, int64_t now) {
     const uint64_t untried = allowed & ~s->sampled & ~s->tried;
@@ -66,6 +80,8 @@ struct draw draws_next(struct draws *d, struct stratum *s, uint64_t barred, int 
     note_launch(d, s, now);
     if (s->launches == d->timed_launch || !allowed)
         return (struct draw){.pass = -1, .timed = allowed};
+    if (d->renews)
+        renew(d, s, allowed);
     struct draw draw = {.pass = first_sample_pass(d, s, allowed, pass, now), .odds = 1};
     if (draw.pass < 0) {
         s->launches += d->unseen;
@@ -82,6 +98,7 @@ void draws_charge(struct draws *d, struct stratum *s, int pass, int64_t cost, in
     s->tried |= UINT64_C(1) << pass;
     if (s->launches > 1 || !d->first_is_warm_up) {
         s->sampled |= UINT64_C(1) << pass;
+        s->this_round |= UINT64_C(1) << pass;
         s->cost = cost;
     }
     if (change_cost) {

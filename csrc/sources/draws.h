@@ -1,7 +1,8 @@
 /* The sampling rule: which launches get a counter window, and in which pass.
  *
- * Launches are sorted into strata. A stratum's first samples, one in each pass, are certain. Every
- * other launch is an independent draw, whose odds go into the journal. The odds give each stratum
+ * Launches are sorted into strata. A stratum's first samples, one in each pass, are certain. They
+ * can be renewed, so that a few early launches do not speak for far more late ones. Every other
+ * launch is an independent draw, whose odds go into the journal. The odds give each stratum
  * an equal part of the budget, so that n launches in a time t are expected to cost at most
  * share * t + allowance * ln(n). This calls nothing and reads no clock, so it can be simulated. */
 #pragma once
@@ -16,6 +17,8 @@ struct stratum {
     uint64_t last_launch; /* its number among all strata's */
     uint64_t sampled;     /* the passes that need no first sample, as bits */
     uint64_t tried;       /* those that have had a window, if only of a warm-up */
+    uint64_t this_round;  /* those that have had one since `round_ended` */
+    uint64_t round_ended; /* its launches when each pass had last had a window, or 0 */
     int64_t first_seen;
     int64_t cost; /* of a window: the last one's, or a forecast */
 };
@@ -25,6 +28,7 @@ struct draws {
     int64_t allowance;     /* lets a short run have samples */
     int passes;            /* 0 until the profiler runs */
     bool first_is_warm_up; /* so that it does not count as a first sample */
+    bool renews;           /* first samples, where the draws have given no later ones */
     uint64_t timed_launch; /* this launch of each stratum is timed, and never counted; or 0 */
     uint64_t random;       /* the seed, at first */
     bool resting;          /* between probes, only first samples are taken */

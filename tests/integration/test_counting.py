@@ -25,16 +25,20 @@ def test_one_run_gives_the_same_count_and_a_rate_free_of_the_slowdown(fake, call
     assert work["gpu_time"].value == approx(2e-3 * calls, rel=0.002, abs=2e-4)
 
 
-@pytest.mark.xfail(raises=AssertionError, reason="one early sample allows only twice its count")
-def test_calls_of_equal_time_whose_flops_rise_fourfold(fake):
-    code = """
+@pytest.mark.parametrize(("calls", "budget"), [(45, ""), (100, ""), (700, "--overhead 0")])
+def test_calls_of_equal_time_whose_flops_rise_fourfold(fake, calls, budget):
+    code = f"""
         gpu.use()
-        for call in range(100):
+        for call in range({calls}):
             with region("work"):
-                gpu.launch(2e-3, dfma=1e6 * (1 + 3 * call / 99))
+                gpu.launch(2e-3, dfma=1e6 * (1 + 3 * call / {calls - 1}))
     """
-    run = fake.python("--counting windows -g FLOPS_DP --overhead 0", code)
-    assert covers(run["work"]["dp_flops"], 100 * 2.5 * 2e6, width=1)
+    run = fake.python(f"--counting windows -g FLOPS_DP {budget}", code, virtual_clock=True)
+    flops, truth = run["work"]["dp_flops"], calls * 2.5 * 2e6
+    assert flops.value == approx(truth, rel=0.3)
+    assert covers(flops, truth, width=1.3)
+    if not covers(flops, truth, width=1):
+        pytest.xfail("so few samples give an interval of up to ±125%")
 
 
 def test_a_single_launch_keeps_what_one_pass_counts_and_names_the_remedy(fake):
@@ -117,6 +121,7 @@ def test_a_marker_around_a_loop_gets_counts_and_a_rate_from_one_run(fake):
     assert loop["dp_flops"].value == 23000
     assert loop["gpu_time"].value == approx(0.3, rel=0.005)
     assert covers(loop["wall_time"], 0.3, width=0.03)
+    assert loop["wall_time"].value == approx(0.3, rel=0.01)  # it has the patched launches too
 
 
 def test_a_heavy_warm_up_call_is_not_scaled_up(fake):
@@ -200,7 +205,7 @@ def test_overhead_sets_how_much_is_counted(fake):
         for p in ("0", "100%")
     )
     least, most = (run["work"]["dram_bytes"].coverage for run in runs)
-    assert least == 0.02  # a warm-up and a sample
+    assert least == 0.04  # a warm-up, a sample, and two renewals of that
     assert (most or 1) > 0.1  # an exact count has no coverage
 
 

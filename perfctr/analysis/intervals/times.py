@@ -45,8 +45,13 @@ def add_delays(times: TimeSums, delays: Array, calls: Calls) -> None:
         delay=seconds * ~on_gpu,
         waited=waited,
     )
-    waits = table(HOST_WAIT, len(delays), segment=segments, seconds=waited)
-    times.waits = appended(times.waits, waits[waited > 0])
+    _add_waits(times, segments, waited)
+
+
+def _add_waits(times: TimeSums, segments: Array, seconds: Array) -> None:
+    """For work that the program itself might have waited for."""
+    waits = table(HOST_WAIT, len(segments), segment=segments, seconds=seconds)
+    times.waits = appended(times.waits, waits[seconds != 0])
 
 
 def add_pc_sampler_start(times: TimeSums, spans: Array) -> None:
@@ -89,12 +94,16 @@ def add_span_times(times: TimeSums, spans: Array, launches: Array, sampled: bool
         clean=seconds * clean,
         worked=seconds * (is_working(spans) & (counts > 0)),
         patched=patched,
+        waited=patched,
         patched_error=errors,
         unknown=unknown,
         idled=(clean & has(spans, r.SPAN_WINDOW)) * np.minimum(seconds, START_DELAY),
     )
     add_times(times, outlasting, unknown=EMPTY)
     add_times(times, launches["set"], recorded=1)
+    # A window also empties the GPU's queue, which makes the program's next wait longer.
+    windows = has(spans, r.SPAN_WINDOW) & is_working(spans)
+    _add_waits(times, spans["segment"], patched - START_DELAY * windows)
     _add_spared(times, spans)
 
 

@@ -56,7 +56,7 @@ TIME_COLUMNS = (
     "unknown",  # of patched launches with nothing to go by
     "idled",  # that windows may have added
     "delay",  # for which perfctr held the host up
-    "waited",  # of that, for the program's earlier work
+    "waited",  # of that, for the program's own work
     "spared",  # that the program's own waits were shorter for it
 )
 TIME_SUMS = np.dtype([("set", "<i4"), *((name, "<f8") for name in TIME_COLUMNS)])

@@ -41,13 +41,12 @@ def estimate_rest(
     """The total of the uncounted launches, which have `size` in all, and its error.
 
     Samples that agree do not show that the rest agrees. A kind of launch that they missed is taken
-    to differ from the mean by as much as the mean.
+    to differ from the mean by as much as the mean. The other kinds lie within the samples' range.
     """
     ratio, error, samples = ratio_estimate(counts[:, None], sizes, weights)
     total = float(ratio[0] * size)
-    scatter = error[0] * size * np.sqrt(1 + samples / launches)
-    if not np.isfinite(scatter):
-        scatter = np.abs(counts / sizes - ratio[0]).max() * size
+    farthest = np.abs(counts / sizes - ratio[0]).max()
+    scatter = min(error[0] * np.sqrt(1 + samples / launches), farthest) * size
     return total, float(scatter + total * unseen_share(samples))
 
 
