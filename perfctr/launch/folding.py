@@ -106,7 +106,8 @@ def main() -> None:
             folder.mailbox.suggest_period(gpu, state.period)
         for due in () if helper.dismissed_within(0) else fold.fold_ahead(time.monotonic()):
             helper.tell(USEFUL_FROM, repr(due))
-        coarse = min((state.period for state in fold.sums.samplers.values()), default=0) > FINEST
+        periods = (state.period for state in fold.sums.samplers.values() if state.period)
+        coarse = min(periods, default=0) > FINEST
         wait = LONG_CHECK_PERIOD if coarse and fold.is_saved else CHECK_PERIOD
         if (dismissed := helper.dismissed_within(wait)) and not fold.trials:
             break

@@ -41,9 +41,6 @@ def test_the_dip_is_not_charged_to_the_region_before_it(fake):
     check(run_with(fake, "train(20)"), CALLS, 0.25)
 
 
-@pytest.mark.xfail(
-    strict=True, raises=AssertionError, reason="a dip in every call is taken for the neighbour's"
-)
 def test_with_no_sampler_the_interval_allows_for_the_dip(fake):
     check(run_with(fake, "train(20)", "ENERGY"), CALLS, 2)
 

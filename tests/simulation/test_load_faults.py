@@ -16,10 +16,6 @@ from perfctr.recording import records as r
 LONGEST_WAIT = 200  # seconds: one and a half chunks of power, and a little
 
 
-def known_fault(reason):
-    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
-
-
 class Training(synthetic.Run):
     """Each forward pass begins by waiting for the host, for about 30% of its time."""
 
@@ -93,16 +89,7 @@ def test_a_sampler_that_never_delivers_leaves_the_energy_as_it_is_with_none(tmp_
 
 @pytest.mark.parametrize(
     ("working", "powered"),
-    [
-        (True, True),
-        (True, False),
-        (False, True),
-        pytest.param(
-            False,
-            False,
-            marks=known_fault("only a reading of power or the end of a span lets the load go"),
-        ),
-    ],
+    [(True, True), (True, False), (False, True), (False, False)],
     ids=["working", "working without power", "one long span", "one long span without power"],
 )
 def test_the_load_is_kept_only_for_minutes(tmp_path, working, powered):
@@ -115,7 +102,6 @@ def test_the_load_is_kept_only_for_minutes(tmp_path, working, powered):
         assert run.now - load["end"].min(initial=run.now) < LONGEST_WAIT + 30
 
 
-@known_fault("the power waits for a sampler's fold that does not go on once the work has ended")
 def test_a_long_time_after_the_last_work_is_folded_as_it_is_read(tmp_path):
     """As when the process that folds has failed, and the launcher is left with all of it."""
     run = Training(tmp_path)
@@ -185,15 +171,12 @@ def changed(seconds, change):
     return spoil
 
 
-BLIND = known_fault("a dip in a gap of the load is charged to the neighbour, and not allowed for")
-
-
 @pytest.mark.parametrize(
     ("spoil", "width"),
     [
         pytest.param(lost(0), 0.03, id="sound"),
-        pytest.param(lost(5), 1, id="a quarter lost", marks=BLIND),
-        pytest.param(lost(9), 1, id="nearly half lost", marks=BLIND),
+        pytest.param(lost(5), 1, id="a quarter lost"),
+        pytest.param(lost(9), 1, id="nearly half lost"),
         pytest.param(lost(16), 1, id="most lost"),
         pytest.param(changed(0.02, lambda moved: np.nan), 0.03, id="NaN for a moment"),
         pytest.param(changed(15, lambda moved: np.nan), 1, id="mostly NaN"),
@@ -211,13 +194,7 @@ def test_energy_is_inside_its_interval_whatever_the_sampler_gives(tmp_path, spoi
 
 @pytest.mark.parametrize(
     ("period", "step", "late"),
-    [
-        (4e-3, 0.21, 7e-3),
-        (4e-3, 0.21, -7e-3),
-        pytest.param(
-            16e-3, 0.53, -7e-3, marks=known_fault("the load has no allowance for a wrong offset")
-        ),
-    ],
+    [(4e-3, 0.21, 7e-3), (4e-3, 0.21, -7e-3), (16e-3, 0.53, -7e-3)],
 )
 def test_a_sampler_whose_clock_is_milliseconds_off(tmp_path, period, step, late):
     run = Training(tmp_path, period, step)

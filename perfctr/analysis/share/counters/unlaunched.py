@@ -28,7 +28,8 @@ def unlaunched(
     clear &= ~unclear & ~np.isnan(moved)
     starts, ends = (work[edge][idle] + offsets[0] for edge in ("start", "end"))
     cells = Cells(Pieces(starts, ends, np.zeros(len(idle), np.int64)), samples.starts, samples.ends)
-    rates = np.where(clear, moved / (samples.ends - samples.starts), 0)[cells.sample]
+    rates = np.where(clear, moved / np.maximum(samples.ends - samples.starts, 1e-12), 0)
+    rates = rates[cells.sample]
     seen = cells.seconds * clear[cells.sample]
     claims = np.maximum(np.bincount(cells.sample, seen) / samples.period, 1)[cells.sample]
     most, own, seconds, whole = (

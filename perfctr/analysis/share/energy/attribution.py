@@ -5,9 +5,10 @@ then divided in proportion to those levels, so long calls are simply integrated,
 Where counters show how the load swings inside the activities, its effect is fitted and taken out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -129,6 +130,25 @@ def _responses(
     return chosen, others - {chosen}
 
 
+class _Rival(NamedTuple):
+    """Another model. If it fits that well, the intervals allow for how it divides the energy."""
+
+    load: Load
+    response: Response
+    most_misfit: float = np.inf
+
+
+def _rivals(
+    load: Load, period: float, chosen: Response, others: set[Response], misfit: float
+) -> Iterator[_Rival]:
+    """A dip at a piece's end can pass for a slower sensor, so the usual one is tried with it."""
+    yield from (_Rival(load, response) for response in others)
+    if (uneven := load.with_uneven_ends(period, only_in_gaps=False)).count > load.count:
+        yield from (_Rival(uneven, response, misfit / PLAUSIBLE) for response in {chosen, H100})
+    if (uneven := load.with_uneven_ends(period, only_in_gaps=True)).count > load.count:
+        yield _Rival(uneven, chosen)
+
+
 class Attribution:
     """`regions` are the times, each a `union`, of all regions that ran on the card."""
 
@@ -155,13 +175,15 @@ class Attribution:
 
         self.seconds = per_piece(fit.valid)
         self.joules = per_piece(fit.ratios) * fit.levels[activities.of_piece]
-        self.shifts = np.zeros((len(others), activities.count))
-        for row, response in enumerate(others):
+        rivals = list(_rivals(load, self.period, self.response, others, fit.misfit))
+        self.shifts = np.zeros((len(rivals), activities.count))
+        for row, rival in enumerate(rivals):
             del fit, seconds
-            fit = _Fit(samples, activities, load, response)
+            fit = _Fit(samples, activities, rival.load, rival.response)
             seconds = fit.seconds(activities)
-            covered = np.maximum(seconds.sum(axis=0, dtype=np.float64), 1e-12)
-            self.shifts[row] = fit.joules(seconds) * self.totals / covered - joules
+            if fit.misfit < rival.most_misfit:
+                covered = np.maximum(seconds.sum(axis=0, dtype=np.float64), 1e-12)
+                self.shifts[row] = fit.joules(seconds) * self.totals / covered - joules
 
     def mean_power(self, starts: Array, ends: Array) -> tuple[float, float] | None:
         """Watts and their error, apart from the sensor's own, for one of the regions."""

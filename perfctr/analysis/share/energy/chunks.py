@@ -21,6 +21,7 @@ from perfctr.recording.ranks import find_rank
 CHUNK_SECONDS = 120.0  # 6,000 power samples
 CHUNK_SPANS = 150_000  # the fit takes about 0.3 kB for each
 SPARE = 0.5  # of a chunk: so much more must have come, so that the last one is not too short
+LONGEST_WAIT = 1  # chunks more, for the load of work that has ended
 # These calls' starts show whether the work keeps step with the sensor.
 MOST_STARTS, SHORTEST_CALL = 1000, 10e-6
 
@@ -152,18 +153,23 @@ def fold_power(
     """All whole chunks up to that time, and if it is the `last` time, the rest too."""
     card = power.card(uuid)
     reached = max([power.reader.reached, *(user.work.reached / 1e9 for user in users)])
+    load = sampler.load["end"] if sampler else np.empty(0)
+    reached = max([reached, *load[-1:]])
     known_until = min(
         known_until, power.reader.reached - MARGIN if not power.reader.at_end else reached
     )
     while True:
         ends = np.concatenate([[], *map(_ends, users)])
-        began = max(card.until, ends.min(initial=card.log.began))
+        began = max(card.until, np.append(ends, load[:1]).min(initial=card.log.began))
         length = CHUNK_SECONDS
         if len(ends) > CHUNK_SPANS:
             length = min(length, np.partition(ends, CHUNK_SPANS)[CHUNK_SPANS] - began)
         if length <= 0 or began + length * (1 + SPARE) > known_until:
             break
-        if sampler and not last and sampler.until < began + length + MARGIN:
+        # A sampler's last chunk is folded only at the end, which may be long after its work.
+        overdue = began + length * (1 + SPARE + LONGEST_WAIT) < known_until
+        waits = sampler and sampler.until < began + length + MARGIN
+        if waits and not last and not (overdue and not any(user.running for user in users)):
             break
         _Chunk(card, users, began + length).fold(names, sampler or SamplerState())
     if last:

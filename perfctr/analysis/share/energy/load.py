@@ -2,17 +2,22 @@
 
 A fit of levels alone takes each activity's power to be even. A dip at the start of one, as where
 the GPU waits for the host, is then charged to a short neighbour. In a Llama's training step, that
-would cost the optimizer 60% of its energy.
+would cost the optimizer 60% of its energy. Where no counters show the load, only the power samples
+can hint at such a dip.
 """
+
+from copy import copy
 
 import numpy as np
 
-from perfctr.analysis.share.energy.activities import Activities
+from perfctr.analysis.share.energy.activities import MANY, Activities
 from perfctr.analysis.share.energy.response import Response
 from perfctr.analysis.statistics import TINY
 from perfctr.model.intervals import Array
 
 PARTS = 10  # of a period, over each of which the load is taken to be even
+END_LENGTHS = 0.3, 1, 2.5  # periods, of the stretches at a piece's ends that may differ
+MOST_UNEVEN = 8  # activities whose ends may differ
 
 
 class Load:
@@ -39,8 +44,31 @@ class Load:
         ]
         mostly_seen = seen > np.bincount(activity, seconds, activities.count) / 2
         self._blind = np.append(0, np.cumsum(seconds * (~known & mostly_seen[activity])))
-        self._running = [np.append(0, np.cumsum(course * seconds)) for course in courses]
-        self.count = len(courses)
+        # For each kind of load, times and its integral up to them.
+        self._running = [(self._times, np.append(0, np.cumsum(own * seconds))) for own in courses]
+        self._activities = activities
+
+    @property
+    def count(self) -> int:
+        return len(self._running)
+
+    def with_uneven_ends(self, period: float, only_in_gaps: bool) -> "Load":
+        """The ends of recurring pieces may then draw more or less than their middles."""
+        activities, other = self._activities, copy(self)
+        other._running, other._blind = [*self._running], self._blind * (not only_in_gaps)
+        bounds = activities.bounds.clip(*self._times[[0, -1]])
+        lengths, blind = np.diff(bounds), np.diff(np.interp(bounds, self._times, self._blind))
+        chosen = (lengths > period) & (blind >= only_in_gaps * lengths / 2)
+        counts = np.bincount(activities.of_piece[chosen])
+        for activity in np.argsort(-counts)[: min(MOST_UNEVEN, (counts >= MANY).sum())]:
+            at = np.flatnonzero(chosen & (activities.of_piece == activity))
+            for periods in END_LENGTHS:
+                end = np.minimum(periods * period, lengths[at] / 2)
+                moved = np.outer(end * (1 - end / lengths[at]), [0, 1, 0]).ravel()
+                for cut in (bounds[at] + end, bounds[at + 1] - end):
+                    times = np.column_stack([bounds[at], cut, bounds[at + 1]]).ravel()
+                    other._running.append((times, moved))
+        return other
 
     def swings(self, edges: Array, response: Response) -> Array:
         """For each period and kind of load: how far the sensor would see it above its activities'
@@ -50,8 +78,8 @@ class Load:
         part = np.median(widths)
         weights = response.weights(part * np.arange(PARTS)[::-1], np.full(PARTS, part))
         swings = np.empty((len(widths), self.count))
-        for column, running in enumerate(self._running):
-            parts = np.diff(np.interp(cuts, self._times, running)).reshape(-1, PARTS)
+        for column, course in enumerate(self._running):
+            parts = np.diff(np.interp(cuts, *course)).reshape(-1, PARTS)
             swings[:, column] = parts @ weights / weights.sum()
         return np.asarray(swings / widths)
 
