@@ -275,7 +275,6 @@ def test_calls_that_end_with_other_work_than_they_begin_with_suggest_no_offset(s
     assert abs(find_offset(samples, pieces, USUAL_OFFSET)) < 1e-5
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="it is 20% low, at ±2%")
 def test_a_long_call_whose_only_counts_come_in_its_last_microseconds():
     """The call after it counts at the same rate, so only the markers say where it begins."""
     random, labels = np.random.default_rng(0), np.tile([0, 1], 400)
@@ -286,4 +285,35 @@ def test_a_long_call_whose_only_counts_come_in_its_last_microseconds():
     samples = sampled(starts.ravel(), ends.ravel(), counts.ravel())
     pieces = Pieces(starts[:, ::2].ravel() + 1, ends[:, 1:3].ravel() + 1, labels, None, None, True)
     shares = Fit(samples, pieces).share(samples.values[:, 0], np.ones(len(labels)), labels, 2)
-    assert abs(shares.counts[0] - counts[:, 1].sum()) < errors(shares, np.eye(2))[0]
+    truth = counts[:, 1].sum()
+    assert abs(shares.counts[0] - truth) < errors(shares, np.eye(2))[0] < 0.5 * truth
+
+
+def light_call_with_a_dense_end(seed, density):
+    """One call's miss and interval, in seconds of the neighbour's work. The kernel is `density`
+    times as dense as that. With an odd seed, it comes at the call's start instead."""
+    random = np.random.default_rng(seed)
+    calls, light, dense = np.exp(random.uniform(*np.log([[25, 2e-4, 5e-6], [400, 0.03, 3e-4]])))
+    parts = [light, dense, 3e-6, 1e-3, 2e-3, 2e-3]  # the third is the gap at the marker
+    seconds = parts * random.lognormal(0, 0.1, (int(calls), len(parts)))
+    rates = [random.choice([0, 0.02, 0.1]), density, 0, 1, random.uniform(0.7, 1.3), 0]
+    counts = seconds * rates * random.lognormal(0, 0.03, seconds.shape)
+    labels, order = np.tile([0, 0, 1, 1, 1, 2], int(calls)), (-1) ** seed
+    seconds, counts, labels = (each.ravel()[::order] for each in (seconds, counts, labels))
+    ends, firsts = np.cumsum(seconds), np.flatnonzero(np.diff(labels, prepend=-1))
+    edges, own = np.append((ends - seconds)[firsts], ends[-1]) + 1, labels[firsts]
+    busy = own < 2
+    samples = sampled(ends - seconds, ends, 1e11 * counts)
+    pieces = Pieces(edges[:-1][busy], edges[1:][busy], own[busy], between_events=True)
+    shares = Fit(samples, pieces).share(samples.values[:, 0], np.ones(busy.sum()), own[busy], 2)
+    miss = abs(shares.counts[0] - 1e11 * counts[labels == 0].sum())
+    return np.array([miss, errors(shares, np.eye(2))[0]]) / 1e11 / int(calls)
+
+
+@pytest.mark.parametrize("density", [0.3, 1, 4])
+def test_a_light_call_that_ends_with_a_dense_kernel_beside_a_busy_neighbour(density):
+    misses, widths = np.transpose([light_call_with_a_dense_end(n, density) for n in range(100)])
+    assert (misses > 3 * widths).mean() < 0.1
+    assert widths.max() < 60e-6 * max(density, 1)
+    if (held := (misses <= widths).mean()) < 0.93:
+        pytest.xfail(f"{held:.0%} of the intervals hold the truth")

@@ -64,6 +64,12 @@ def _step(length: Array, period: float) -> Array:
     return steps
 
 
+def outermost(length: Array, period: float) -> Array:
+    """The length of a profile's first and last part."""
+    lengths: Array = np.minimum(_step(length, period), OUTERMOST)
+    return lengths
+
+
 def _crowding(step: Array) -> Array:
     """Knot n from a piece's end lies at a distance that grows as n to this power. That leaves the
     outermost part no longer than OUTERMOST."""

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from perfctr.analysis.share.counters.cells import Cells, Pieces
+from perfctr.analysis.share.counters.crowding import crowding_misfit
 from perfctr.analysis.share.counters.design import Design
 from perfctr.analysis.share.counters.edges import Edges
 from perfctr.analysis.share.solver import Posterior, Regression, scaled
@@ -242,7 +243,8 @@ class Fit:
         relative_noise = np.divide(noise, values, out=np.zeros(len(values)), where=values > 0)
         uneven = UNEVEN * cells.uneven * relative_noise[cells.sample] ** 2
         share = MISFIT + uneven + FLAT * self.design.flat
-        misfit = np.minimum(share, 1) * np.abs(counts) * felt
+        crowded = crowding_misfit(cells, self.design.label, counts, self.samples.period)
+        misfit = np.maximum(np.minimum(share, 1) * np.abs(counts), crowded) * felt
         shifts = sparse.csr_array(
             (misfit, (np.arange(len(row)), self.design.label)), (len(row), self.design.labels)
         )
