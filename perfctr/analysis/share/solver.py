@@ -93,10 +93,10 @@ class Posterior:
         inverse = self._solve(self._factor, np.eye(len(self._spread)))
         return np.asarray(inverse * np.outer(self._spread, self._spread))
 
-    def errors(self, random: np.random.Generator, count: int) -> Array:
-        """A column for each of `count` draws of the coefficients' errors."""
+    def errors(self, noise: Array, prior: Array) -> Array:
+        """Draws of the coefficients' errors, a column each. They come from standard normal ones,
+        with a row for each sample and for each coefficient."""
         design, spread = self._regression.design, self._spread[:, None]
-        noise, prior = (random.standard_normal((size, count)) for size in design.shape)
         pull = spread * (scaled(design, self._variances**-0.5).T @ noise) + prior
         return spread * self._solve(self._factor, pull)
 

@@ -4,6 +4,7 @@ A weighted ridge regression predicts every cell's count, and the sample is divid
 A sample that holds one label's work alone is simply added up, whatever the regression says.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -179,9 +180,15 @@ class Fit:
         coefficients = self._solve(seen, np.ones(self.design.labels))[0]
         return float(np.abs(seen - self._matrix @ coefficients).mean() / seen.mean())
 
-    def _predict(
-        self, values: Array, ceilings: Array, shape: Array, random: np.random.Generator
-    ) -> tuple[Array, Array, Array]:
+    @cached_property
+    def _random(self) -> tuple[Array, Array, np.random.Generator]:
+        """Draws for the samples and the coefficients, and what to draw more from. All counters have
+        the same."""
+        random = np.random.default_rng(int(self.samples.ends[0] * 1e6) % 2**63)
+        noise, prior = (random.standard_normal((size, REPLICATES)) for size in self._matrix.shape)
+        return noise, prior, random
+
+    def _predict(self, values: Array, ceilings: Array, shape: Array) -> tuple[Array, Array, Array]:
         """Each cell's count, draws of the coefficients' errors, and each sample's noise."""
         design, seen = self.design, values[self._used]
         noise = np.zeros(len(values))
@@ -198,7 +205,7 @@ class Fit:
         if self.cells.between_events:
             most = self._rates(seen, of_labels)[1][design.label] * self.cells.seconds
             predicted = np.where(ceilings < 1, predicted.clip(-most, most), predicted)
-        return predicted, posterior.errors(random, REPLICATES), noise
+        return predicted, posterior.errors(*self._random[:2]), noise
 
     def share(
         self,
@@ -213,9 +220,9 @@ class Fit:
         count, as a share of the usual rate. 1 is no limit. The `gaps` count nothing, and without
         `bridge` no lost sample does. `shape` is what each cell is expected to count beyond
         an even share of its call."""
-        cells, random = self.cells, np.random.default_rng(int(self.samples.ends[0] * 1e6) % 2**63)
+        cells, random = self.cells, deepcopy(self._random[2])
         ceilings, row, lost = ceilings[cells.piece], rows[cells.piece], self.lost[cells.sample]
-        predicted, draws, noise = self._predict(values, ceilings, shape * (ceilings > 0), random)
+        predicted, draws, noise = self._predict(values, ceilings, shape * (ceilings > 0))
         expected = self._by_sample @ predicted
         values = np.where(self.lost, np.maximum(expected, 0) * ~self.samples.gaps * bridge, values)
 
