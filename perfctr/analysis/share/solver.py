@@ -104,8 +104,9 @@ class Posterior:
         """Coefficients for which the `rates`, which are linear in them, are hardly negative.
 
         A negative rate is pulled to 0, by that share of the data's pull on their best known
-        coefficient.
+        coefficient. Call this last: it frees the factorisation, to make room for its own.
         """
+        del self._factor
         coefficients, held = self.coefficients, np.zeros(rates.shape[0], bool)
         for _ in range(rounds):
             if ((negative := rates @ coefficients < 0) == held).all():

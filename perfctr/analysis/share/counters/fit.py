@@ -158,26 +158,26 @@ class Fit:
 
     def _solve(
         self, seen: Array, ceilings: Array, known: Array | float = 0
-    ) -> tuple[Array, Posterior, Array]:
-        """The coefficients, their uncertainty, and the samples' variances. They explain what is
-        `seen` beyond what is `known`."""
+    ) -> tuple[Posterior, Array]:
+        """What explains the counts `seen` beyond those `known`, and the samples' variances."""
         mean, spread = self._prior(seen, ceilings)
         assumed = (ASSUMED_NOISE * seen.mean()) ** 2
         first = Posterior(self._regression, seen - known, assumed, mean, spread)
         freedom = max(1 - first.decided() / len(seen), 0)
         variances = self._variances(seen, known + self._matrix @ first.coefficients, freedom)
         del first  # a factorisation is most of the fold's memory
-        posterior = Posterior(self._regression, seen - known, variances, mean, spread)
-        # Periodic work leaves some coefficients undetermined, so negative rates are penalised.
-        coefficients = posterior.kept_positive(self.design.part_rates, STIFFNESS, MOST_ROUNDS)
-        return coefficients, posterior, variances
+        return Posterior(self._regression, seen - known, variances, mean, spread), variances
+
+    def _coefficients(self, posterior: Posterior) -> Array:
+        """Periodic work leaves some undetermined, so negative rates are penalised."""
+        return posterior.kept_positive(self.design.part_rates, STIFFNESS, MOST_ROUNDS)
 
     def misfit(self, values: Array) -> float:
         """The mean size of the residuals, as a share of the mean sample."""
         seen = values[self._used]
         if not seen.any():
             return 0
-        coefficients = self._solve(seen, np.ones(self.design.labels))[0]
+        coefficients = self._coefficients(self._solve(seen, np.ones(self.design.labels))[0])
         return float(np.abs(seen - self._matrix @ coefficients).mean() / seen.mean())
 
     @cached_property
@@ -197,7 +197,9 @@ class Fit:
         of_labels = np.zeros(design.labels)
         np.maximum.at(of_labels, design.label, ceilings)
         known = (self._by_sample @ shape)[self._used]
-        coefficients, posterior, variances = self._solve(seen, of_labels, known)
+        posterior, variances = self._solve(seen, of_labels, known)
+        errors = posterior.errors(*self._random[:2])
+        coefficients = self._coefficients(posterior)
         residuals = np.abs(seen - known - self._matrix @ coefficients)
         noise[self._used] = np.minimum(np.maximum(residuals, np.sqrt(variances)), seen)
         predicted = (shape + design.matrix @ coefficients) * (ceilings > 0)
@@ -205,7 +207,7 @@ class Fit:
         if self.cells.between_events:
             most = self._rates(seen, of_labels)[1][design.label] * self.cells.seconds
             predicted = np.where(ceilings < 1, predicted.clip(-most, most), predicted)
-        return predicted, posterior.errors(*self._random[:2]), noise
+        return predicted, errors, noise
 
     def share(
         self,
