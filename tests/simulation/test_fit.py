@@ -11,7 +11,8 @@ from perfctr.analysis.share.counters.alignment import (
     nearest_possible,
 )
 from perfctr.analysis.share.counters.cells import Pieces
-from perfctr.analysis.share.counters.fit import Fit, Samples
+from perfctr.analysis.share.counters.fit import Fit
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.windows.strata import estimate_rest, nearest_counts
 from perfctr.groups.sampler import chip_table
 

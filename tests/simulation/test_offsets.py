@@ -5,7 +5,7 @@ import pytest
 
 from perfctr.analysis.share.counters.cells import Pieces
 from perfctr.analysis.share.counters.far_offset import Placing, find_far_offset, refined
-from perfctr.analysis.share.counters.fit import Samples
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.state.samples import FINEST, USUAL_OFFSET
 
 NO_KERNELS = Pieces(np.zeros(0), np.zeros(0), np.zeros(0, np.int64))

@@ -10,7 +10,8 @@ from functools import cache
 import numpy as np
 
 from perfctr.analysis.share.counters.cells import Pieces
-from perfctr.analysis.share.counters.fit import Fit, Samples
+from perfctr.analysis.share.counters.fit import Fit
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.state.samples import FINEST, USUAL_OFFSET
 from perfctr.analysis.statistics import TINY
 from perfctr.model.intervals import Array, union

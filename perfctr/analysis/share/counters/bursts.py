@@ -7,7 +7,8 @@ then gets its time from that, and its rates from the finest samples.
 import numpy as np
 
 from perfctr.analysis.share.counters.alignment import find_offset
-from perfctr.analysis.share.counters.fit import Fit, Samples
+from perfctr.analysis.share.counters.fit import Fit
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.share.counters.sharing import Sharing
 from perfctr.analysis.share.counters.sums import add_fine_rows, add_kernel_rows, burst_group
 from perfctr.analysis.state.samples import (

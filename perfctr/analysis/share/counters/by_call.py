@@ -7,7 +7,7 @@ import numpy as np
 
 from perfctr.analysis.intervals.call_log import add_calls
 from perfctr.analysis.intervals.curves import during, thinned_curve, with_amounts
-from perfctr.analysis.share.counters.fit import Samples
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.share.counters.sharing import Sampled
 from perfctr.analysis.share.counters.unlaunched import IDLE_TRAFFIC
 from perfctr.analysis.state.call_log import WORK, CallLog

@@ -9,11 +9,13 @@ from perfctr.analysis.share.counters.alignment import offset_error
 from perfctr.analysis.share.counters.bursts import SAME_CLOCK, BurstFit
 from perfctr.analysis.share.counters.cells import Cells, Pieces
 from perfctr.analysis.share.counters.far_offset import SCRAP, Placing, find_far_offset, refined
-from perfctr.analysis.share.counters.fit import Fit, Samples, Shares
+from perfctr.analysis.share.counters.fit import Fit
 from perfctr.analysis.share.counters.load import note_load
 from perfctr.analysis.share.counters.overlap import beside_kernels, beside_others, contested
 from perfctr.analysis.share.counters.period import MINOR, TOLERANCE
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.share.counters.shapes import CallParts, settled
+from perfctr.analysis.share.counters.shares import Shares
 from perfctr.analysis.share.counters.sharing import Sharing
 from perfctr.analysis.share.counters.sums import FARTHEST, add_likes, add_rows
 from perfctr.analysis.share.counters.unlaunched import unlaunched

@@ -15,9 +15,9 @@ from perfctr.analysis.probe.pipes import WARP
 from perfctr.analysis.share.counters.by_call import describe_calls
 from perfctr.analysis.share.counters.chunk_fit import ChunkFit
 from perfctr.analysis.share.counters.far_offset import SCRAP, Placing
-from perfctr.analysis.share.counters.fit import Samples
 from perfctr.analysis.share.counters.heaviest import note_heaviest
 from perfctr.analysis.share.counters.period import TOLERANCE, next_period, shortened
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.share.counters.sharing import Sampled, Sharing
 from perfctr.analysis.share.counters.sums import drop_before
 from perfctr.analysis.share.counters.work import listing_of

@@ -20,8 +20,8 @@ from perfctr.analysis.share.counters.alignment import (
     sharpest_near,
 )
 from perfctr.analysis.share.counters.cells import Pieces
-from perfctr.analysis.share.counters.fit import Samples
 from perfctr.analysis.share.counters.period import is_finest
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.share.counters.sums import FARTHEST
 from perfctr.analysis.state.samples import FINEST, USUAL_OFFSET
 from perfctr.analysis.statistics import TINY

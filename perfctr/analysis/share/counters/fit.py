@@ -5,7 +5,6 @@ A sample that holds one label's work alone is simply added up, whatever the regr
 """
 
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,6 +14,8 @@ from perfctr.analysis.share.counters.cells import Cells, Pieces
 from perfctr.analysis.share.counters.crowding import crowding_misfit
 from perfctr.analysis.share.counters.design import Design
 from perfctr.analysis.share.counters.edges import Edges
+from perfctr.analysis.share.counters.samples import Samples
+from perfctr.analysis.share.counters.shares import Shares, draws_of
 from perfctr.analysis.share.solver import Posterior, Regression, scaled
 from perfctr.analysis.state.samples import REPLICATES
 from perfctr.analysis.statistics import TINY, replicate_error
@@ -38,59 +39,7 @@ MISFIT = 0.01
 UNEVEN = 0.6
 FLAT = 0.1  # the misfit of a class with no profile, which that file's loop of 280 kernels needs
 EDGES_SEED = 1  # for the draws of what the check of the edges finds
-BRIDGED = 2.5  # periods. The fit fills in so short a gap: a sample or two that CUPTI spoilt
 TRICKLE = 1e-9  # of the highest rate: what work that should count nothing is taken to do
-
-
-@dataclass
-class Samples:
-    """In order of time. A row of NaN stands for a stretch in which samples were lost."""
-
-    starts: Array
-    ends: Array
-    values: Array  # a column for each counter
-
-    @cached_property
-    def lost(self) -> Array:
-        return np.asarray(np.isnan(self.values).all(axis=1))
-
-    @cached_property
-    def period(self) -> float:
-        """The usual length of a sample. A chunk ends where that changes."""
-        if self.lost.all():
-            return 0
-        return float(np.median((self.ends - self.starts)[~self.lost]))
-
-    @cached_property
-    def gaps(self) -> Array:
-        """The lost stretches that are too long for the work around them to tell what they held."""
-        return np.asarray(self.lost & (self.ends - self.starts > BRIDGED * self.period))
-
-
-def _draws_of(errors: Array, seed: int) -> Array:
-    """Replicates of errors that move together. A seed's draws are the same in every chunk."""
-    draws = np.random.default_rng(seed).standard_normal((1, REPLICATES))
-    return np.outer(errors, draws / replicate_error(draws, 1))
-
-
-@dataclass
-class Shares:
-    """For each row and counter."""
-
-    counts: Array
-    cells: Array  # the counts of each cell instead
-    replicates: Array  # how far the counts move in each of REPLICATES draws of the fit's errors
-    doubt: Array  # what was filled in for lost samples, or shared out with no model of its own
-
-    def allow_for(self, other: "Shares", seed: int = 0) -> None:
-        """Widens the intervals by the difference."""
-        self.replicates += _draws_of(other.counts - self.counts, seed)
-
-    def take_in(self, other: "Shares", seed: int) -> None:
-        """Widens the intervals so that they hold the other's."""
-        self.allow_for(other, seed)
-        moved = np.abs(other.counts - self.counts)
-        self.doubt += np.minimum(moved, replicate_error(other.replicates, axis=1))
 
 
 def _summing(groups: Array, count: int) -> sparse.csr_array:
@@ -261,7 +210,7 @@ class Fit:
         replicates += slopes @ self._misfit_draws
         replicates += np.sqrt(scatter)[:, None] * random.standard_normal(replicates.shape)
         beyond = misplaced**2 - replicate_error(replicates, axis=1) ** 2
-        replicates += _draws_of(np.sign(misplaced) * np.sqrt(beyond.clip(0)), EDGES_SEED)
+        replicates += draws_of(np.sign(misplaced) * np.sqrt(beyond.clip(0)), EDGES_SEED)
         most = np.bincount(parts.row, (values * shared)[sample] * np.maximum(own, 1 - own), count)
         size = replicate_error(replicates, axis=1)
         replicates *= np.minimum(most / np.maximum(size, TINY), 1)[:, None]

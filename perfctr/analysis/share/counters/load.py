@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from perfctr.analysis.share.counters.fit import Fit, Shares
+from perfctr.analysis.share.counters.fit import Fit
+from perfctr.analysis.share.counters.shares import Shares
 from perfctr.analysis.share.counters.sharing import Sampled
 from perfctr.analysis.state.samples import LOAD
 from perfctr.analysis.tables import appended, table

@@ -9,9 +9,10 @@ import numpy as np
 from perfctr.analysis.probe.known import Kernels
 from perfctr.analysis.probe.pipes import Kernel, Pipe
 from perfctr.analysis.share.counters.cells import Pieces
-from perfctr.analysis.share.counters.fit import Fit, Shares
+from perfctr.analysis.share.counters.fit import Fit
 from perfctr.analysis.share.counters.period import TOLERANCE, is_finest, suited_to
 from perfctr.analysis.share.counters.shapes import settled
+from perfctr.analysis.share.counters.shares import Shares
 from perfctr.analysis.share.counters.work import UNKNOWN, listing_of
 from perfctr.analysis.share.users import User
 from perfctr.analysis.state.samples import COARSEST, FINEST, SOLE, SamplerState

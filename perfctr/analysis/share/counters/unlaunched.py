@@ -3,7 +3,7 @@
 import numpy as np
 
 from perfctr.analysis.share.counters.cells import Cells, Pieces
-from perfctr.analysis.share.counters.fit import Samples
+from perfctr.analysis.share.counters.samples import Samples
 from perfctr.model.intervals import Array, covered_until, union
 
 IDLE_TRAFFIC = 1e9  # B/s. The sampler's own writes are far below this
