@@ -27,11 +27,20 @@ def with_gaps(seconds):
     return load
 
 
-@pytest.mark.parametrize("lost", [0, 0.4, 1.5])
+@pytest.mark.parametrize("lost", [0, 0.4, 1.5, 2.5])
 def test_a_dip_after_the_optimizer_is_not_charged_to_it(lost):
     found = means(with_gaps(lost))
     assert found["optimizer"].value == approx(STEADY_WATTS, rel=0.1)
     assert covers(found["optimizer"], STEADY_WATTS, width=1.25)
+
+
+@pytest.mark.parametrize("after", [0, 4, 8, 12])
+def test_a_gap_in_the_counters_hardly_moves_the_parts(after):
+    load = TRAINING["load"]
+    since = load["end"] - load["end"][0] - after
+    load["counts"][(since > 0) & (since < 3)] = np.nan
+    found, whole = means(load), means(TRAINING["load"])
+    assert [found[n].value for n in NAMES] == approx([whole[n].value for n in NAMES], rel=0.02)
 
 
 def test_the_load_moves_energy_only_between_the_parts():

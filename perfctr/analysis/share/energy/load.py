@@ -2,8 +2,8 @@
 
 A fit of levels alone takes each activity's power to be even. A dip at the start of one, as where
 the GPU waits for the host, is then charged to a short neighbour. In a Llama's training step, that
-would cost the optimizer 60% of its energy. Where no counters show the load, only the power samples
-can hint at such a dip.
+would cost the optimizer 60% of its energy. In a gap of the counters, a piece is taken to run as the
+others of its activity do. With no counters at all, only the power samples can hint at such a dip.
 """
 
 from copy import copy
@@ -18,6 +18,23 @@ from perfctr.model.intervals import Array
 PARTS = 10  # of a period, over each of which the load is taken to be even
 END_LENGTHS = 0.3, 1, 2.5  # periods, of the stretches at a piece's ends that may differ
 MOST_UNEVEN = 8  # activities whose ends may differ
+STEP, STEPS = 2e-3, 25  # a gap is filled in steps of so many seconds, from each end of a piece
+
+
+def _steps_in_gaps(rows: Array, span: Array) -> Array:
+    known = ~np.isnan(rows["counts"][:, 0])
+    steps = np.arange(*span, STEP) if known.any() else np.empty(0)
+    return np.asarray(steps[~np.append(known, False)[np.searchsorted(rows["end"], steps)]])
+
+
+def _places(times: Array, activities: Activities) -> Array:
+    """A number for each time, which is the same that far from the same end of a like piece."""
+    piece = np.searchsorted(activities.bounds, times) - 1
+    before, after = times - activities.bounds[piece], activities.bounds[piece + 1] - times
+    step = np.minimum(np.minimum(before, after) / STEP, STEPS - 1).astype(np.int64)
+    return np.asarray(
+        (2 * activities.of_piece[piece].astype(np.int64) + (after < before)) * STEPS + step
+    )
 
 
 class Load:
@@ -25,8 +42,8 @@ class Load:
 
     def __init__(self, rows: Array, activities: Activities, beats: Array) -> None:
         ends, span = rows["end"], beats[[0, -1]]
-        times = np.concatenate([span, ends, activities.bounds]).clip(*span)
-        self._times = np.unique(times)
+        times = np.concatenate([span, ends, activities.bounds, _steps_in_gaps(rows, span)])
+        self._times = np.unique(times.clip(*span))
         middles, seconds = (self._times[1:] + self._times[:-1]) / 2, np.diff(self._times)
         rates = rows["counts"] / np.diff(ends, prepend=-np.inf)[:, None]
         rates = np.vstack([rates, np.full(rates.shape[1], np.nan)])[np.searchsorted(ends, middles)]
@@ -36,9 +53,15 @@ class Load:
         def sums(values: Array) -> Array:
             return np.bincount(activity, np.where(known, values * seconds, 0), activities.count)
 
-        seen = sums(np.ones(len(seconds)))
+        seen, place = sums(np.ones(len(seconds))), _places(middles, activities)
+        seen_there = np.maximum(np.bincount(place, known * seconds), TINY)
+
+        def filled(course: Array) -> Array:
+            usual = np.bincount(place, np.where(known, course * seconds, 0)) / seen_there
+            return np.where(known, course, usual[place])
+
         courses = [
-            np.where(known, rate - (own / np.maximum(seen, TINY))[activity], 0) * seen.sum() / total
+            filled(rate - (own / np.maximum(seen, TINY))[activity]) * seen.sum() / total
             for rate in rates.T
             if (total := (own := sums(rate)).sum()) > 0
         ]
