@@ -19,8 +19,9 @@
 #define MIXES_SHARE 0.1
 #define RANGES_ALLOWANCE (10 * MILLISECOND)
 #define MIXES_ALLOWANCE MILLISECOND
-/* Counting its instructions slows a triad 23 times and a loop of FMAs 40 times, on an H200. */
-enum { PATCHED_SLOWDOWN = 40 };
+/* Counting its instructions slows a kernel by how fast it issues them: on an H200, a triad 23
+ * times and a dense loop 400 times. Until a kernel has been patched, it is priced as a dense one. */
+enum { DENSE_SLOWDOWN = 400, LIGHT_SLOWDOWN = 40 };
 /* A timed launch takes two events. Only so many are outside the budget, besides kernels' first. */
 enum { TIMING_COST = 4000, FREE_TIMINGS = 3000 };
 /* The analysis can use samples only up to the end of the latest span. */
@@ -155,12 +156,13 @@ static struct draw draw_mix(struct launches *l, const struct work *work, bool no
         s->sampled |= kernel->has_tensor;
         if (!kernel->duration && (s->sampled || !window_drain(&l->window, &l->track)))
             return none;
-        s->cost = PATCHED_SLOWDOWN * fmax(kernel->duration, kernel->longest_before);
+        s->cost = DENSE_SLOWDOWN * fmax(kernel->duration, kernel->longest_before);
     }
     /* A larger grid has its own price, until its window has shown the true one. */
     const int64_t usual = s->cost;
     const double growth = (double)work->size / (kernel->timed_size ? kernel->timed_size : 1);
-    s->cost = fmin(fmax(usual, growth * PATCHED_SLOWDOWN * kernel->duration), 0x1p60);
+    const double slowdown = s->tried ? LIGHT_SLOWDOWN : DENSE_SLOWDOWN;
+    s->cost = fmin(fmax(usual, growth * slowdown * kernel->duration), 0x1p60);
     l->draws.resting = l->slices.probing && !slices_in_probe(&l->slices);
     l->draws.unseen = slices_in_probe(&l->slices) ? l->slices.one_in - 1 : 0;
     const struct draw draw = draws_next(&l->draws, s, 0, 0, now_ns());

@@ -4,7 +4,8 @@
 
 #include "profiler.h"
 
-enum { WARPS = 11, THREADS = 22, MOST = 4096, SLOWDOWN = 25 };
+enum { WARPS = 11, THREADS = 22, MOST = 4096, LEAST_SLOWDOWN = 25 };
+#define PATCHED_SECONDS 3e-10 /* for each of a warp's instructions */
 
 struct patching {
     size_t count;
@@ -35,17 +36,19 @@ double count_instructions(CUcontext context, const struct launched *kernel, bool
     REQUIRE(!from_graph);
     if (tracing || getenv("FAKE_TRACE") || !profiler_initialized)
         return 1;
+    double issued = 0;
     for (int i = 0; i < INSTRUCTIONS && p->count + 2 <= MOST; i++) {
         if (!(kernel->code >> i & 1))
             continue;
         const int offset = 16 * fake_place_of(kernel->code, i);
         const double warps = warp_instructions(&kernel->load, i);
+        issued += warps;
         p->records[p->count++] =
             (__typeof__(*p->records)){kernel->symbol, offset, WARPS, round(warps)};
         p->records[p->count++] = (__typeof__(*p->records)){kernel->symbol, offset, THREADS,
                                                            round(warps * lanes(&kernel->load))};
     }
-    return SLOWDOWN;
+    return fmax(LEAST_SLOWDOWN, PATCHED_SECONDS * issued / fmax(kernel->load.seconds, 1e-6));
 }
 
 CUptiResult cuptiSassMetricsGetProperties(CUpti_SassMetrics_GetProperties_Params *p) {

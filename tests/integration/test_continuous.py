@@ -221,7 +221,7 @@ def test_a_kernel_that_waits_for_the_host_is_not_waited_for(fake):
             gpu.head_start(0.2)
             gpu.launch(kernel="waiter")
             with region("trial"):
-                gpu.launch(1e-2, dfma=1e8, read=1e8)
+                gpu.launch(5e-3, dfma=1e8, read=1e8)  # short enough to patch
             gpu.release(); gpu.sync()
     """
     for group, key, truth in (("MEM", "dram_bytes", 5e8), ("FLOPS_DP", "dp_flops", 1e9)):

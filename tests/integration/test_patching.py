@@ -18,6 +18,21 @@ def test_a_short_launch_in_another_region_does_not_make_a_long_one_seem_cheap_to
     assert covers(run["long"]["dp_flops"], 6e8, width=1)
 
 
+@pytest.mark.parametrize(("seconds", "patches"), [(2e-3, 1), (0.05, 0)])
+def test_a_dense_kernel_is_patched_only_if_its_true_price_fits_the_budget(fake, seconds, patches):
+    """It issues as fast as an H100 can, so patching makes it 300 times as long."""
+    code = f"""
+        gpu.use()
+        for _ in range(4):
+            with stopwatch.region("dense"):
+                gpu.launch({seconds}, ffma={3.2e13 * seconds}); gpu.sync()
+    """
+    run = fake.python("-g FLOPS_SP", code, virtual_clock=True)
+    assert fake.logged_work()["patched"].sum() == patches
+    assert run.stopwatch("dense", "overhead").most < 1
+    assert covers(run["dense"]["sp_flops"], 4 * 6.4e13 * seconds, width=1)
+
+
 def test_a_kernel_that_the_trace_misses_does_not_get_the_time_of_its_patched_launches(fake):
     code = """
         gpu.use()
@@ -81,7 +96,7 @@ COUNTS = """
 
 @pytest.mark.parametrize(
     ("counts", "patched"),
-    [([100, 9600], []), ([0, 9600], []), ([100, 9600, 9600], [2]), ([100, 150], [1])],
+    [([100, 4800], []), ([0, 4800], []), ([100, 4800, 4800], [2]), ([100, 150], [1])],
 )
 def test_a_launch_with_a_far_larger_argument_is_timed_before_any_is_patched(fake, counts, patched):
     code = COUNTS.format(counts=counts, seconds="1e-6 * (count + 1)")
