@@ -20,7 +20,8 @@
 #define RANGES_ALLOWANCE (10 * MILLISECOND)
 #define MIXES_ALLOWANCE MILLISECOND
 /* Counting its instructions slows a kernel by how fast it issues them: on an H200, a triad 23
- * times and a dense loop 400 times. Until a kernel has been patched, it is priced as a dense one. */
+ * times and a dense loop 400 times. Until a kernel has been patched, it is priced as a dense one.
+ */
 enum { DENSE_SLOWDOWN = 400, LIGHT_SLOWDOWN = 40 };
 /* A timed launch takes two events. Only so many are outside the budget, besides kernels' first. */
 enum { TIMING_COST = 4000, FREE_TIMINGS = 3000 };
@@ -162,7 +163,7 @@ static struct draw draw_mix(struct launches *l, const struct work *work, bool no
     const int64_t usual = s->cost;
     const double growth = (double)work->size / (kernel->timed_size ? kernel->timed_size : 1);
     const double slowdown = s->tried ? LIGHT_SLOWDOWN : DENSE_SLOWDOWN;
-    s->cost = fmin(fmax(usual, growth * slowdown * kernel->duration), 0x1p60);
+    s->cost = fmin(fmax(usual, growth * slowdown * kernel->duration), 0x1p56);
     l->draws.resting = l->slices.probing && !slices_in_probe(&l->slices);
     l->draws.unseen = slices_in_probe(&l->slices) ? l->slices.one_in - 1 : 0;
     const struct draw draw = draws_next(&l->draws, s, 0, 0, now_ns());

@@ -12,6 +12,9 @@
 #define PEER_TIMEOUT SECOND
 #define BRIEF_WAIT MILLISECOND
 enum { MOST_MISSES = 7 };
+/* A patched launch has taken 5 times its forecast. Giving up on it has the later ones patched too.
+ */
+enum { OVERRUN = 8 };
 
 /* Shorter host work is a launch's own cost. After that many launches the queue is full again. */
 #define SMALL_GAP (MILLISECOND / 10)
@@ -54,7 +57,8 @@ void window_delayed_host(const struct track *track, int64_t began, enum delay_ca
 /* After each wait in vain, the next ones are brief for twice as long. */
 static bool wait_for_gpu(struct window *w, struct track *track, bool firmly) {
     const bool in_full = firmly || now_ns() >= w->brief_until;
-    const int64_t patience = track->saw_peer ? PEER_TIMEOUT : TIMEOUT + 2 * w->open * w->expected;
+    const int64_t patience =
+        track->saw_peer ? PEER_TIMEOUT : TIMEOUT + OVERRUN * w->open * w->expected;
     const int64_t timeout = in_full ? patience : BRIEF_WAIT;
     const int64_t began = now_ns();
     const bool idle = clock_reaches(track->clock, clock_ticks(track->clock), timeout);
