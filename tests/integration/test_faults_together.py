@@ -1,13 +1,9 @@
 """A fault that meets another, or meets a change in the program's work."""
 
-import numpy as np
 import pytest
 from support import covers, true_steps
 
-from perfctr.analysis.share.energy.power import NO_LOAD, Power
-from perfctr.analysis.share.energy.response import H100
 from perfctr.model.secrets import masked
-from perfctr.recording.sensors import CardLog
 
 PRELUDE = """
         from upset import *
@@ -74,63 +70,6 @@ def test_flops_that_lie_only_in_a_gap_are_not_exactly_0(fake):
 def test_bytes_that_lie_only_in_a_gap_say_that_samples_were_lost(fake):
     written = work_only_in_a_gap(fake, "MEM", "written=1e10")["dram_write_bytes"]
     assert "lost" in (written.reason or "")
-
-
-def powers_with_a_gap(gap, forward):
-    """The found and the true power of each region, in 15 s of steps that begin with a dip.
-
-    In the gap the counters are lost, and the forward pass takes that long instead of 22 ms.
-    """
-    random, tick, now = np.random.default_rng(0), 1e-4, 10_000
-    added, calls = np.zeros(180_000), {"forward": [], "backward": [], "optimizer": []}
-    while now < 160_000:
-        seconds = forward if gap[0] < now * tick < gap[1] else 0.022, 0.03, 0.005
-        for own, length, watts, dip in zip(
-            calls.values(), seconds, (480, 430, 400), (60, 0, 0), strict=True
-        ):
-            own.append((now, now := now + round(length * random.normal(1, 0.01) / tick)))
-            added[own[-1][0] + dip : now] = watts
-    times = {name: np.array(own).T for name, own in calls.items()}
-    times["step"] = np.array([times["forward"][0], times["optimizer"][1]])
-
-    memory = np.exp(-np.arange(1500) * tick / H100.memory)
-    beats = np.arange(200, len(added), 200)
-    seen = 120 + np.convolve(added, memory / memory.sum())[beats]
-    log = CardLog(np.column_stack([beats * tick + H100.lag, seen]).tolist(), limit=700)
-    load = np.zeros(len(added) // 10, NO_LOAD.dtype)
-    load["end"] = np.arange(1, len(load) + 1) * 10 * tick
-    load["counts"] = added.reshape(-1, 10).sum(axis=1)[:, None]
-    load["counts"][(load["end"] > gap[0]) & (load["end"] < gap[1])] = np.nan
-
-    power = Power(log, [tuple(own * tick) for own in times.values()], load)
-    so_far = np.append(0, np.cumsum(120 + added))
-    return {
-        name: (power.mean(*own * tick), np.diff(so_far[own].T).sum() / np.diff(own.T).sum())
-        for name, own in times.items()
-    }
-
-
-@pytest.mark.parametrize(
-    ("gap", "forward"),
-    [
-        pytest.param((5, 10), 0.029, id="a little longer"),
-        pytest.param(
-            (5, 10),
-            0.075,
-            id="far longer",
-            marks=fails("the filled load of a longer call does not average to 0"),
-        ),
-        pytest.param(
-            (5, 12),
-            0.066,
-            id="mostly unseen",
-            marks=fails("the unseen dips go to the optimizer, and no rival fit allows for that"),
-        ),
-    ],
-)
-def test_calls_in_a_gap_of_the_counters_are_longer_than_the_others(gap, forward):
-    for name, (found, truth) in powers_with_a_gap(gap, forward).items():
-        assert covers(found, truth, 0.005, 1.25), (name, found, truth)
 
 
 @fails("a patch is priced by the grid's growth, though a launch of the new grid has been timed")

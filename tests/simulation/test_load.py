@@ -6,6 +6,7 @@ from pytest import approx
 from support import TESTS, covers
 
 from perfctr.analysis.share.energy.power import NO_LOAD, Power
+from perfctr.analysis.share.energy.response import H100
 from perfctr.recording.sensors import CardLog
 
 # 200 steps of `benchmarks/upsets.py --train` on an H200. Each forward pass begins by waiting for
@@ -55,3 +56,47 @@ def test_the_load_moves_energy_only_between_the_parts():
 
 def test_a_load_that_is_wholly_unknown_changes_nothing():
     assert means(with_gaps(4)) == means(NO_LOAD)
+
+
+def powers_with_a_gap(gap, forward, with_load):
+    """The found and the true power of each region, in 15 s of steps that begin with a dip.
+
+    In the gap the counters are lost, and the forward pass takes that long instead of 22 ms.
+    """
+    random, tick, now = np.random.default_rng(0), 1e-4, 10_000
+    added, calls = np.zeros(180_000), {"forward": [], "backward": [], "optimizer": []}
+    while now < 160_000:
+        seconds = forward if gap[0] < now * tick < gap[1] else 0.022, 0.03, 0.005
+        for own, length, watts, dip in zip(
+            calls.values(), seconds, (480, 430, 400), (60, 0, 0), strict=True
+        ):
+            own.append((now, now := now + round(length * random.normal(1, 0.01) / tick)))
+            added[own[-1][0] + dip : now] = watts
+    times = {name: np.array(own).T for name, own in calls.items()}
+    times["step"] = np.array([times["forward"][0], times["optimizer"][1]])
+
+    memory = np.exp(-np.arange(1500) * tick / H100.memory)
+    beats = np.arange(200, len(added), 200)
+    seen = 120 + np.convolve(added, memory / memory.sum())[beats]
+    log = CardLog(np.column_stack([beats * tick + H100.lag, seen]).tolist(), limit=700)
+    firsts = np.union1d(np.arange(0, len(added), 20), np.hstack(list(times.values())))
+    load = np.zeros(len(firsts), NO_LOAD.dtype)
+    load["end"] = np.append(firsts[1:], len(added)) * tick
+    load["counts"] = np.add.reduceat(added, firsts)[:, None]
+    load["counts"][(load["end"] > gap[0]) & (load["end"] < gap[1])] = np.nan
+
+    power = Power(log, [tuple(own * tick) for own in times.values()], load[: len(load) * with_load])
+    so_far = np.append(0, np.cumsum(120 + added))
+    return {
+        name: (power.mean(*own * tick), np.diff(so_far[own].T).sum() / np.diff(own.T).sum())
+        for name, own in times.items()
+    }
+
+
+@pytest.mark.parametrize("with_load", [True, False])
+@pytest.mark.parametrize(
+    ("gap", "forward"), [((5, 10), 0.029), ((5, 10), 0.075), ((5, 12), 0.066), ((5, 12), 0.012)]
+)
+def test_calls_change_their_length_where_no_counters_show_their_dips(gap, forward, with_load):
+    for name, (found, truth) in powers_with_a_gap(gap, forward, with_load).items():
+        assert covers(found, truth, 0.005, 0.07 if with_load else 1), (name, found, truth)

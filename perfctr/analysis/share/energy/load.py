@@ -27,14 +27,21 @@ def _steps_in_gaps(rows: Array, span: Array) -> Array:
     return np.asarray(steps[~np.append(known, False)[np.searchsorted(rows["end"], steps)]])
 
 
-def _places(times: Array, activities: Activities) -> Array:
-    """A number for each time, which is the same that far from the same end of a like piece."""
-    piece = np.searchsorted(activities.bounds, times) - 1
-    before, after = times - activities.bounds[piece], activities.bounds[piece + 1] - times
+def _filled(rates: Array, times: Array, activities: Activities) -> Array:
+    """The rates between those times. One that is NaN becomes the mean that far from the same end of
+    its activity's pieces, or as far in as any of them was seen."""
+    middles, seconds = (times[1:] + times[:-1]) / 2, np.diff(times)
+    piece, known = np.searchsorted(activities.bounds, middles) - 1, ~np.isnan(rates[:, 0])
+    before, after = middles - activities.bounds[piece], activities.bounds[piece + 1] - middles
     step = np.minimum(np.minimum(before, after) / STEP, STEPS - 1).astype(np.int64)
-    return np.asarray(
-        (2 * activities.of_piece[piece].astype(np.int64) + (after < before)) * STEPS + step
-    )
+    end = 2 * activities.of_piece[piece].astype(np.int64) + (after < before)
+    place, size = (end * STEPS + step)[known], 2 * activities.count * STEPS
+    seen = np.bincount(place, seconds[known], size)
+    inmost = np.maximum.accumulate((seen > 0).reshape(-1, STEPS) * np.arange(STEPS), axis=1)
+    like = end * STEPS + inmost[end, step]
+    sums = np.array([np.bincount(place, (rate * seconds)[known], size) for rate in rates.T])
+    usual = (sums / np.where(seen > 0, seen, np.nan)).T[like]
+    return np.where(known[:, None], rates, usual)
 
 
 class Load:
@@ -48,20 +55,17 @@ class Load:
         rates = rows["counts"] / np.diff(ends, prepend=-np.inf)[:, None]
         rates = np.vstack([rates, np.full(rates.shape[1], np.nan)])[np.searchsorted(ends, middles)]
         activity = activities.of_piece[np.searchsorted(activities.bounds, middles) - 1]
-        known = ~np.isnan(rates[:, 0]) & (activity < activities.count - activities.pooled)
+        rates[activity >= activities.count - activities.pooled] = np.nan
+        known, rates = ~np.isnan(rates[:, 0]), _filled(rates, self._times, activities)
+        usable = ~np.isnan(rates[:, 0])
 
         def sums(values: Array) -> Array:
-            return np.bincount(activity, np.where(known, values * seconds, 0), activities.count)
+            return np.bincount(activity, np.where(usable, values * seconds, 0), activities.count)
 
-        seen, place = sums(np.ones(len(seconds))), _places(middles, activities)
-        seen_there = np.maximum(np.bincount(place, known * seconds), TINY)
-
-        def filled(course: Array) -> Array:
-            usual = np.bincount(place, np.where(known, course * seconds, 0)) / seen_there
-            return np.where(known, course, usual[place])
-
+        seen, whole = sums(known), sums(usable)
         courses = [
-            filled(rate - (own / np.maximum(seen, TINY))[activity]) * seen.sum() / total
+            np.where(usable, rate - (own / np.maximum(whole, TINY))[activity], 0)
+            * (whole.sum() / total)
             for rate in rates.T
             if (total := (own := sums(rate)).sum()) > 0
         ]
@@ -81,16 +85,17 @@ class Load:
         other._running, other._blind = [*self._running], self._blind * (not only_in_gaps)
         bounds = activities.bounds.clip(*self._times[[0, -1]])
         lengths, blind = np.diff(bounds), np.diff(np.interp(bounds, self._times, self._blind))
-        chosen = (lengths > period) & (blind >= only_in_gaps * lengths / 2)
-        counts = np.bincount(activities.of_piece[chosen])
+        chosen = (lengths > 0) & (blind >= only_in_gaps * lengths / 2)
+        counts = np.bincount(activities.of_piece[chosen & (lengths > period)])
         for activity in np.argsort(-counts)[: min(MOST_UNEVEN, (counts >= MANY).sum())]:
             at = np.flatnonzero(chosen & (activities.of_piece == activity))
             for periods in END_LENGTHS:
                 end = np.minimum(periods * period, lengths[at] / 2)
-                moved = np.outer(end * (1 - end / lengths[at]), [0, 1, 0]).ravel()
-                for cut in (bounds[at] + end, bounds[at + 1] - end):
-                    times = np.column_stack([bounds[at], cut, bounds[at + 1]]).ravel()
-                    other._running.append((times, moved))
+                share, rest = end.sum() / lengths[at].sum(), lengths[at] - end
+                parts = end * (1 - share), -rest * share  # which add up to 0 over all its pieces
+                for cut, both in ((end, parts), (rest, parts[::-1])):
+                    times = np.column_stack([bounds[at], bounds[at] + cut, bounds[at + 1]]).ravel()
+                    other._running.append((times, np.cumsum(np.column_stack([0 * end, *both]))))
         return other
 
     def swings(self, edges: Array, response: Response) -> Array:
