@@ -21,7 +21,8 @@ enum { TRIES = 2 };   /* to record or to read a tick */
 
 struct launch {
     int64_t not_before;
-    _Atomic int64_t *duration;
+    uint64_t size;
+    struct timing *longest;
 };
 
 struct cut {
@@ -77,8 +78,11 @@ static void split_off_loading(struct tick *tick) {
         span->duration = since;
         journal_write(&loading);
     }
-    if (span->duration >= *tick->launch.duration)
-        *tick->launch.duration = span->duration + 1;
+    struct timing *const longest = tick->launch.longest;
+    if (span->duration >= longest->duration) {
+        longest->duration = span->duration + 1;
+        longest->size = tick->launch.size;
+    }
 }
 
 /* A finished event shows the time of its last use until the GPU has written the new one, which
@@ -140,7 +144,7 @@ static bool read_tick(struct clock *clock) {
         tick->span.duration = tick->span.flags & SPAN_LOST ? clock->reached - before : elapsed;
         tick->span.end = clock->reached;
         tick->span.flags |= clock->reached - tick->recorded_at < IDLE_LATENCY ? SPAN_STARVED : 0;
-        if (tick->launch.duration)
+        if (tick->launch.longest)
             split_off_loading(tick);
         journal_write(&tick->span);
     }
@@ -263,8 +267,9 @@ static bool is_full(const struct clock *clock) {
     return clock->written - clock->base >= RING;
 }
 
-void clock_time_launch(struct clock *clock, int64_t not_before, _Atomic int64_t *duration) {
-    clock->launch = (struct launch){not_before, duration};
+void clock_time_launch(struct clock *clock, int64_t not_before, uint64_t size,
+                       struct timing *longest) {
+    clock->launch = (struct launch){not_before, size, longest};
 }
 
 void clock_journal_cut(struct clock *clock, uint32_t region) {

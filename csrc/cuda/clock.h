@@ -13,9 +13,16 @@ struct clock *clock_open(int gpu, CUcontext context);
 /* Ends a span. `span` is its record without the times; a kind of 0 leaves it out of the journal. */
 void clock_tick(struct clock *clock, struct span_record span);
 
+/* Of one launch. Another thread writes it. */
+struct timing {
+    _Atomic int64_t duration; /* 0 until it has run */
+    _Atomic uint64_t size;
+};
+
 /* The span that ends next is one launch's, whose kernel cannot have begun before that host time.
- * Its length will be stored in `duration`. */
-void clock_time_launch(struct clock *clock, int64_t not_before, _Atomic int64_t *duration);
+ * It will be stored in `longest`, unless that is longer. */
+void clock_time_launch(struct clock *clock, int64_t not_before, uint64_t size,
+                       struct timing *longest);
 
 /* The next tick gets a CUT record too. */
 void clock_journal_cut(struct clock *clock, uint32_t region);

@@ -32,7 +32,7 @@ static void end_timing(struct launches *l) {
     struct kernel *const kernel = l->chosen.kernel;
     callbacks_await_launches();
     if (l->track.sampled)
-        clock_time_launch(l->track.clock, kernel->loaded_at, &kernel->duration);
+        clock_time_launch(l->track.clock, kernel->loaded_at, l->chosen.size, &kernel->longest);
     track_cut(&l->track, 0);
     l->track.flags &= ~SPAN_TIMED;
 }
@@ -55,7 +55,7 @@ static void begin_timing(struct launches *l) {
 }
 
 /* Carries a draw out, and returns the launch's flags for that. */
-static uint16_t begin_chosen(struct launches *l, struct draw draw, struct kernel *kernel,
+static uint16_t begin_chosen(struct launches *l, struct draw draw, const struct work *work,
                              struct stratum *stratum) {
     const bool opens = draw.pass >= 0 && window_drain(&l->window, &l->track) &&
                        window_open(&l->window, &l->track, draw.pass);
@@ -63,7 +63,10 @@ static uint16_t begin_chosen(struct launches *l, struct draw draw, struct kernel
         return 0;
     if (!opens)
         begin_timing(l);
-    l->chosen = (__typeof__(l->chosen)){kernel, stratum, draw.pass, pthread_self(), now_ns()};
+    else
+        work->kernel->patched_size = work->size;
+    l->chosen = (__typeof__(l->chosen)){work->kernel, work->size,     stratum,
+                                        draw.pass,    pthread_self(), now_ns()};
     return opens ? LAUNCH_COUNTED | LAUNCH_OPENS : LAUNCH_TIMED;
 }
 
@@ -106,7 +109,7 @@ static void count_in_range(struct launches *l, const struct work *work) {
     uint16_t flags = l->window.open ? LAUNCH_COUNTED : 0;
     if (may_count(l)) {
         draw = draw_range(l, work, &stratum);
-        flags = begin_chosen(l, draw, kernel, stratum);
+        flags = begin_chosen(l, draw, work, stratum);
     }
     track_record(&l->track, kernel->symbol, work->flags | flags, work->size, draw.odds);
 }
@@ -126,11 +129,20 @@ static struct draw unless_grown(struct draw patch, const struct work *work, stru
     const struct argument_sizes sizes = arguments_measure(work->function, work->arguments);
     if (!arguments_outgrow(&kernel->timed_arguments, &sizes, s->launches))
         return patch;
-    kernel->longest_before = fmax(kernel->longest_before, kernel->duration);
-    kernel->timed_size = work->size;
-    kernel->duration = 0;
+    kernel->longest_before = fmax(kernel->longest_before, kernel->longest.duration);
+    kernel->longest.duration = 0;
     s->cost = 0;
     return (struct draw){.pass = -1, .timed = true};
+}
+
+/* A larger grid has its own price, until its window has shown the true one. */
+static int64_t price_of_size(const struct kernel *kernel, const struct stratum *s, double size) {
+    const double growth = size / fmax(kernel->longest.size, 1);
+    const double unpatched = growth * kernel->longest.duration;
+    const double price =
+        s->tried ? fmax(s->cost * size / fmax(kernel->patched_size, 1), LIGHT_SLOWDOWN * unpatched)
+                 : DENSE_SLOWDOWN * unpatched;
+    return fmin(fmax(s->cost, price), 0x1p56);
 }
 
 /* A kernel's first launch shows its code and its length, and so whether its mix of instructions
@@ -144,8 +156,6 @@ static struct draw draw_mix(struct launches *l, const struct work *work, bool no
         (kernel->loaded_at && !kernel->has_flops) ||
         !instructions_can_be_counted(l->track.gpu, l->track.context))
         return none;
-    if (!kernel->loaded_at)
-        kernel->timed_size = work->size;
     if (!kernel->loaded_at && novel)
         kernel->timed_arguments = arguments_measure(work->function, work->arguments);
     if (novel)
@@ -155,15 +165,12 @@ static struct draw draw_mix(struct launches *l, const struct work *work, bool no
     struct stratum *const s = *stratum;
     if (!s->cost) {
         s->sampled |= kernel->has_tensor;
-        if (!kernel->duration && (s->sampled || !window_drain(&l->window, &l->track)))
+        if (!kernel->longest.duration && (s->sampled || !window_drain(&l->window, &l->track)))
             return none;
-        s->cost = DENSE_SLOWDOWN * fmax(kernel->duration, kernel->longest_before);
+        s->cost = DENSE_SLOWDOWN * fmax(kernel->longest.duration, kernel->longest_before);
     }
-    /* A larger grid has its own price, until its window has shown the true one. */
     const int64_t usual = s->cost;
-    const double growth = (double)work->size / (kernel->timed_size ? kernel->timed_size : 1);
-    const double slowdown = s->tried ? LIGHT_SLOWDOWN : DENSE_SLOWDOWN;
-    s->cost = fmin(fmax(usual, growth * slowdown * kernel->duration), 0x1p56);
+    s->cost = price_of_size(kernel, s, work->size);
     l->draws.resting = l->slices.probing && !slices_in_probe(&l->slices);
     l->draws.unseen = slices_in_probe(&l->slices) ? l->slices.one_in - 1 : 0;
     const struct draw draw = draws_next(&l->draws, s, 0, 0, now_ns());
@@ -195,7 +202,7 @@ static void describe_to_sampler(struct launches *l, const struct work *work) {
     const struct draw draw = draw_mix(l, work, novel, &stratum);
     if (draw.pass >= 0 && work->listed && !implicit_in_launch()) /* it will not be traced */
         implicit_begin_launch(work->name, l->track.gpu);
-    const uint16_t flags = begin_chosen(l, draw, kernel, stratum) | needs_cubin * LAUNCH_LOADS;
+    const uint16_t flags = begin_chosen(l, draw, work, stratum) | needs_cubin * LAUNCH_LOADS;
     if (novel || flags)
         track_record(&l->track, kernel->symbol, work->flags | flags, kernel->cubin, draw.odds);
     if (l->window.open)

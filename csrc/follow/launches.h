@@ -22,6 +22,7 @@ struct launches {
     CUstream pause_stream;
     struct { /* the launch that is being timed or counted */
         struct kernel *kernel;
+        uint64_t size;
         struct stratum *stratum;
         int pass;
         pthread_t thread;

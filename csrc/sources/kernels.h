@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "arguments.h"
+#include "cuda/clock.h"
 
 struct kernel;
 
@@ -30,13 +31,13 @@ struct kernel {
     uint32_t symbol;
     bool waits_for_peer;                   /* by its name */
     bool captured;                         /* by some graph */
-    uint64_t timed_size;                   /* the threads of the launch that gave its duration */
+    uint64_t patched_size;                 /* the threads of its latest patched launch */
     struct argument_sizes timed_arguments; /* the largest of all its timed launches */
-    int64_t longest_before;                /* its duration before its arguments last grew */
+    int64_t longest_before;                /* its longest time before its arguments last grew */
     /* The rest is learnt from its first launch, outside the session lock. */
     _Atomic uint64_t cubin;            /* a hash */
     _Atomic int64_t loaded_at;         /* host time */
-    _Atomic int64_t duration;          /* of its longest timed launch, or 0 until one has run */
+    struct timing longest;             /* of its timed launches */
     atomic_bool has_flops, has_tensor; /* instructions of those kinds, by the plan's lists */
 };
 
