@@ -11,16 +11,20 @@ MASK = "***"
 
 # The last word of a name says what its value is: --hf-token is a secret, and --token-file is not.
 _SECRET_ENDINGS = re.compile(
-    r"(token|secrets?|passw(or)?d|passphrase|credentials?|authorization|bearer|cookie"
+    r"(token|secrets?|passw(or)?d|passphrase|credentials?|authorization|bearer|cookie|sshpass"
     r"|(api|access|secret)key)$"
 )
 # Words that may follow that one, as in HF_TOKEN_WRITE or SECRET_KEY_BASE.
 _TRAILING_WORD = re.compile(r"[_.-](value|base|read|write|prod|dev)$", re.IGNORECASE)
+# In a variable's name any word may, as in API_KEY_OPENAI, unless it describes the secret.
+_VARIANT = re.compile(
+    r"(API_KEY|TOKEN|SECRET|PASSWORD)_(?!(?:FILE|PATH|DIR|IDS?|NAME|URL|TYPE|LIMIT|LENGTH)$)[A-Z]+$"
+)
 # These have other meanings too, as in --sort-key, so the rest of the name or the value decides.
 _AMBIGUOUS_ENDINGS = re.compile(r"keys?|pass|pwd|pat|auth|sig|signature")
 _SECRET_QUALIFIERS = re.compile(
     r"api|access|secret|private|auth|license|encryption|signing|master|account|client|app|admin"
-    r"|basic|user|db|proxy|hf|hub|wandb|openai|anthropic|aws|ngc|github"
+    r"|basic|user|db|proxy|hf|hub|wandb|openai|anthropic|aws|ngc|github|smtp|ssh|ftp|redis|mysql"
 )
 # A language model's tokens, as in --eos-token, and switches, as in --no-auth.
 _HARMLESS_QUALIFIERS = re.compile(
@@ -32,10 +36,12 @@ _RANDOM_TEXT = re.compile(r"(?=\D*\d)[A-Za-z0-9+=]{20,}|[0-9a-f-]{36}")
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]+)"
 _QUOTED = r"""\\"[^"]*\\"|"(?:\\.|[^"\\])*"|'[^']*'"""
 _BARE = r"""(?:\\.|[^\s;&|'"`\\])"""
-# What stands before a value: NAME=, "NAME": or NAME: as in a header, or --NAME or "--NAME",.
-_LABEL = re.compile(_NAME + r"""(?P<joint> ?= ?|\\?["']?: *|(?:["'],?)?(?:\s|\\\n)+)""")
+# What stands before a value: NAME=, ["NAME"] =, "NAME":, a header's NAME:, --NAME or "--NAME",.
+_LABEL = re.compile(
+    _NAME + r"""(?P<joint>(?:["']\])? ?= ?|(?:\\?["'] *)?: *|(?:["'],?)?(?:\s|\\\n)+)"""
+)
 _VALUE = re.compile(
-    rf"""(?:{_QUOTED})(?:{_QUOTED}|(?![],)}}]){_BARE})*"""
+    rf"""\[(?:(?:{_QUOTED}),? *)+\]|\$?(?:{_QUOTED})(?:{_QUOTED}|(?![],)}}]){_BARE})*"""
     # A quote after bare text is part of the value only if no space follows: else it ends a string.
     rf"""|["']?{_BARE}+(?:["'][^\s"']+["']{_BARE}*)*""",
     re.DOTALL,
@@ -43,11 +49,13 @@ _VALUE = re.compile(
 _HEADER_VALUE = re.compile(r"""[^"'\n\\]+""")
 _AUTH_SCHEME = re.compile(r"(?:Bearer|Basic|Token) +", re.IGNORECASE)
 _OPTION = re.compile(r"""["']?(--\w|-[A-Za-z]$)""")
+# A whole argument such as NAME=VALUE, or --env=NAME=VALUE.
+_ASSIGNMENTS = [re.compile(rf"(?s){option}([\w.+-]+)=(.*)") for option in ("", r"--[\w-]+=")]
 _USER_OPTIONS = ("-u", "--user", "--proxy-user")  # curl's, which take USER:PASSWORD
 
 # Each of these is replaced by its first group and the mask.
-_PASSWORD_IN_URL = re.compile(r"""(://[^\s/:@]*:)(?!\d+/)(?:(?!://)[^\s"'])+(?=@(?!sha256:))""")
-_TOKEN_IN_URL = re.compile(r"(https?://)[^\s/:@]+(?=(?::|:x-oauth-basic)?@)")
+_PASSWORD_IN_URL = re.compile(r"""(://[^\s/:]*:)(?!\d+/)(?:(?!://)[^\s"])+(?=@(?!sha256:))""")
+_TOKEN_IN_URL = re.compile(r"(?i)((?:http|redis)s?://)[^\s/:@]+(?=(?::|:x-oauth-basic)?@)")
 _WEBHOOK = re.compile(r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]+")
 _KNOWN_TOKEN = re.compile(
     r"""(?<![\w-])()(?:
@@ -67,7 +75,8 @@ _KNOWN_TOKEN = re.compile(
 
 def _last_two_words(name: str) -> list[str]:
     """Of a name such as --api-key, API_KEY or apiKey."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _TRAILING_WORD.sub("", name))
+    stem = _TRAILING_WORD.sub("", _VARIANT.sub(r"\1", name))
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", stem)
     return [word.lower() for word in ["", "", *words][-2:]]
 
 
@@ -80,7 +89,7 @@ def _may_be_secret(name: str) -> bool:
 def _is_secret(name: str, value: str) -> bool:
     qualifier, last = _last_two_words(name)
     if (
-        _HARMLESS_QUALIFIERS.fullmatch(qualifier) and not last.startswith("passw")
+        _HARMLESS_QUALIFIERS.fullmatch(qualifier) and not last.startswith(("passw", "secret"))
     ) or name == "PWD":
         return False
     if _SECRET_ENDINGS.search(last):
@@ -140,15 +149,24 @@ def masked_text(text: str) -> str:
 def _masked_argument(previous: str, argument: str) -> str:
     if re.fullmatch(r"-[\w.-]+", previous) and not _OPTION.match(argument):
         argument = _masked_value(previous, argument)
+    if re.match(r"-u\w", argument):
+        argument = "-u" + _masked_value("-u", argument[2:])
     is_script = re.fullmatch(r"-[a-z]*c", previous)  # in which a value ends at a space
-    if not is_script and (pair := re.fullmatch(r"([\w.+-]+)=(.*)", argument, re.DOTALL)):
-        argument = f"{pair[1]}={_masked_value(pair[1], pair[2])}"
+    for pattern in () if is_script else _ASSIGNMENTS:
+        if found := pattern.fullmatch(argument):
+            argument = argument[: found.start(2)] + _masked_value(found[1], found[2])
     return masked_text(argument)
 
 
 def masked(command: Sequence[str]) -> list[str]:
-    """The command with each secret replaced by the mask."""
-    return list(map(_masked_argument, ["", *command], command))
+    """The command with each secret replaced by the mask. An option such as --api-keys takes all
+    values up to the next option."""
+    shown, previous = [], ""
+    for argument in command:
+        shown.append(_masked_argument(previous, argument))
+        takes_more = previous.startswith("--") and previous.endswith("keys") and shown[-1] == MASK
+        previous = previous if takes_more else argument
+    return shown
 
 
 def masked_quotations(data: Any) -> Any:

@@ -212,6 +212,11 @@ def test_a_metric_s_help_is_the_same_whatever_its_group_calls_it():
         "env HF_TOKEN_WRITE=@@ app --api-keys @@",
         """python -c 'run(["app", "--token", "@@", "--steps", "3"])'""",
         """python -c 'login(token="@@"); train()'""",
+        "app smtp://me@example.org:@@@host:587 redis://@@@host HTTPS://@@@host",
+        """python -c "os.environ['HF_TOKEN'] = '@@'; train()" """,
+        """app --config '{"password" : "@@", "steps" : 3}'""",
+        "env API_KEY_OPENAI=@@ HF_TOKEN_RO=@@ SSHPASS=@@ app --new-secret=@@ --smtp-pass @@",
+        "curl -ume:@@ --api-keys @@  @@ --steps 3",
     ],
 )
 def test_a_secret_is_masked_and_the_rest_stays(line):
@@ -230,6 +235,10 @@ def test_a_secret_is_masked_and_the_rest_stays(line):
         ("AKIA" + "A3" * 8, "***"),
         ("--vendor-key=" + "0a" * 16, "--vendor-key=***"),
         ("mysql://me:p@ss/w0rd@host/db", "mysql://me:***@host/db"),
+        ("postgres://me:a'b@host/db", "postgres://me:***@host/db"),
+        ("--env=PASSWORD=a&b", "--env=PASSWORD=***"),
+        ('{"api_keys": ["a", "b"], "n": 2}', '{"api_keys": ***, "n": 2}'),
+        ("env PASSWORD=$'a b' app", "env PASSWORD=*** app"),
     ],
 )
 def test_secrets_of_known_shapes_or_with_punctuation_are_masked_whole(word, expected):
@@ -244,6 +253,7 @@ def test_secrets_of_known_shapes_or_with_punctuation_are_masked_whole(word, expe
         "app --token-file t.txt --password-file=p.txt --use-auth-token --steps 3 --no-auth x",
         "env TOKENIZERS_PARALLELISM=false PWD=/data MONKEY=1 app hf_model sk-learn token x",
         "app https://host:8080/a@b ssh://git@host/a hf://sets/a@main docker://os:22@sha256:ab",
+        "env HF_TOKEN_PATH=/a TOKEN_LIMIT=9 MAX_TOKEN_COUNT=9 app --sort-keys a b -unroll",
         "docker run -u 1000:1000 image python -u train.py",
         "sh -c 'app --max-tokens 512 --use-auth-token --key-dim=64'",
     ],
