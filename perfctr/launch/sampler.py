@@ -41,9 +41,10 @@ class Sampling(Helper):
         sampled = [gpu for gpu in self._order.counters if self._box.has(gpu, "ready")]
         self._failed_starts += not sampled
         self._over = not problem or self._failed_starts >= TRIES
-        if problem and (sampled or self._over) and not self._served:
-            failure = VendorError(SAMPLER_PROCESS, detail=problem)
-            self._box.set("all", "failed", failure.as_json())
+        if problem and not self._served:
+            lasting = self._over or any(map(self._box.failure, sampled))
+            for gpu in ["all"] if lasting else sampled:
+                self._box.set(gpu, "failed", VendorError(SAMPLER_PROCESS, detail=problem).as_json())
         for gpu in sampled if problem else ():
             self._box.note_draw(gpu, Draw(time.monotonic()))
 
@@ -75,7 +76,8 @@ class Sampling(Helper):
             time.sleep(POLL_PERIOD)
         self._served = True
         if all(self._box.has(gpu, "ready") for gpu in gpus):
-            self._box.clear("all", "failed")
+            for gpu in ("all", *gpus):
+                self._box.clear(gpu, "failed")
 
     def _is_needless(self) -> bool:
         """A program that never used a GPU does not wait for the sampler to finish starting."""

@@ -32,6 +32,11 @@ SLOW, FAST = 0.1, 0.03  # FAST is for a card whose energy counter is its only se
 PROCESS_PERIOD = 0.5
 TICK_PERIOD = 1.0  # beside samples, the energy counter only checks them and bridges their gaps
 FINAL_WAIT = 0.35
+KEPT = 2.4  # seconds of power samples that NVML holds
+HELD_UP = (
+    "the reader of power and clocks was held up, and lost samples. "
+    "The card's energy counter bridges the gap."
+)
 UNWRITTEN = "power readings cannot be written ({}), and wait in memory. Make room in TMPDIR."
 
 
@@ -55,7 +60,7 @@ class _Watch:
         if self.sensor in ("samples", "counter"):  # the counter may only be failing for a moment
             self.ticks = Ticks(card, TICK_PERIOD if self.sensor == "samples" else 0)
         self._with_memory = bool(names & MEMORY_NAMES) and not card.mig_enabled()
-        self._newest_us = 0
+        self._newest_us, self._asked_at = 0, math.inf
         self._logged_draw: Draw | None = None
         self._due = {"state": 0.0, "processes": 0.0}
         self.covered: dict[str, float] = {}  # how far each sensor has reported
@@ -72,7 +77,9 @@ class _Watch:
         return due
 
     def _samples(self) -> Line:
-        offset = unix_offset_ns() / 1e9
+        offset, before, self._asked_at = unix_offset_ns() / 1e9, self._asked_at, time.monotonic()
+        if self._asked_at > before + KEPT:
+            helper.tell(helper.INCIDENT, HELD_UP)
         try:
             samples = self.card.power_samples(self._newest_us)
         except VendorError as failure:

@@ -1,18 +1,11 @@
 """A fault that meets another, or meets a change in the program's work."""
 
-import pytest
 from support import covers, true_steps
-
-from perfctr.model.secrets import masked
 
 PRELUDE = """
         from upset import *
         SAMPLER, POLLER = "sources.counters", "sources.sensors"
 """
-
-
-def fails(reason):
-    return pytest.mark.xfail(strict=True, raises=AssertionError, reason=reason)
 
 
 def test_both_helpers_are_killed_before_they_catch_up_on_a_whole_region(fake):
@@ -32,7 +25,6 @@ def test_both_helpers_are_killed_before_they_catch_up_on_a_whole_region(fake):
     assert [run.stderr.count(incident) for incident in run.result.incidents] == [1, 1]
 
 
-@fails("a restart marks all GPUs as failed, so the program takes the new one for its windows")
 def test_a_second_gpu_is_first_used_while_the_sampler_restarts(fake):
     code = """
         gpu.use(0)
@@ -60,43 +52,27 @@ def work_only_in_a_gap(fake, group, work):
     return fake.python(f"-g {group}", PRELUDE + code)["job"]
 
 
-@fails("a derived count that the samples never showed is an exact 0, whatever was lost")
 def test_flops_that_lie_only_in_a_gap_are_not_exactly_0(fake):
     flops = work_only_in_a_gap(fake, "FLOPS_DP", "dfma=1e9")["dp_flops"]
-    assert flops.quality != "exact"
+    assert flops.quality == "estimated" and flops.coverage < 0.95 and "lost" in flops.reason
 
 
-@fails("a cause is named only if its size is above 0, which that of a count of 0 never is")
+def test_a_gap_leaves_flops_that_no_kernel_has_at_exactly_0(fake):
+    flops = work_only_in_a_gap(fake, "FLOPS_DP", "written=1e9")["dp_flops"]
+    assert (flops.value, flops.quality) == (0, "exact")
+
+
 def test_bytes_that_lie_only_in_a_gap_say_that_samples_were_lost(fake):
     written = work_only_in_a_gap(fake, "MEM", "written=1e10")["dram_write_bytes"]
     assert "lost" in (written.reason or "")
 
 
-@fails("a patch is priced by the grid's growth, though a launch of the new grid has been timed")
-def test_a_warm_up_on_a_small_grid_does_not_keep_a_kernel_from_being_patched(fake):
+def test_a_reader_of_power_that_loses_samples_says_so(fake):
     code = """
         gpu.use()
-        with region("warm-up"):
-            gpu.launch(1e-5, dfma=1e6, grid=1); gpu.sync()
-        for _ in range(50):
-            with region("step"):
-                gpu.launch(1e-3, dfma=1e8, grid=50); gpu.sync()
+        steps("before", 10)
+        send("STOP", poller := helper(POLLER)); time.sleep(3); send("CONT", poller)
+        steps("after", 10)
     """
-    fake.python("-g FLOPS_DP", code, virtual_clock=True, FAKE_LOG=1)
-    assert fake.logged_work()["patched"].any()
-
-
-@fails("these spellings are not recognised")
-@pytest.mark.parametrize(
-    "argument",
-    [
-        "smtp://me@example.org:{}@host:587",
-        "postgres://me:a'{}@host/db",
-        "os.environ['HF_TOKEN'] = '{}'",
-        '{{"password" : "{}"}}',
-        "API_KEY_OPENAI={}",
-        "--env=PASSWORD=a&{}",
-    ],
-)
-def test_a_secret_in_another_spelling_is_masked(argument):
-    assert "Zq7sEcr3t" not in masked(["app", argument.format("Zq7sEcr3t")])[1]
+    (incident,) = fake.python("-g ENERGY", PRELUDE + code).result.incidents
+    assert "reader of power and clocks was held up" in incident

@@ -94,14 +94,17 @@ class ContinuousCounts(m.Counts):
         fitted, measured = self._errors[name][region] - added, opened - bounded
         error = np.hypot(fitted, measured)
         varying = (varying + np.hypot(fitted, measured + undrawn) - error).round()
-        error += bounded + unseen + self._table.split_loss * number
+        error += bounded + unseen
+        error += self._table.split_loss * (number + error)  # a bound comes from counts too
         if name not in self._table.derived:
             error += 2 * self._table.count_step  # one at each end of a call
-        elif not round(number) and not round(error + varying[1]):
+        elif not (
+            round(number) or round(error + varying[1]) or (lost and self._can_count(name, region))
+        ):
             return exact(0)
         causes = (
             (m.OTHER_PROGRAM, column.foreign[region]),
-            (why_filled if unseen else BRIDGED, max(unseen, lost * number)),
+            (why_filled if unseen or not number else BRIDGED, max(unseen, lost * (number or 1))),
             (m.UNTIMED, untimed * number),
             (BOUNDED, bounded),
             (VARYING, varying.max()),
@@ -110,6 +113,11 @@ class ContinuousCounts(m.Counts):
         value = estimated(round(number), round(error), coverage, reason)
         down, up = varying[0] + round(added), varying[1]
         return widened(value, down, up) if down or up else value
+
+    def _can_count(self, name: str, region: int) -> bool:
+        """Whether its kernels have the instructions of that derived counter."""
+        own = self._with_kernels(region)
+        return bool(own and self._derived.factor_range(name, own)[1])
 
     def _level(self, region: int, number: float) -> Value:
         if not self._sets.seconds[region]:
