@@ -81,7 +81,7 @@ def test_counting_on_one_gpu_widens_the_times_of_another(fake):
         gpu.use(1); gpu.launch(); gpu.use(0)
         for _ in range(5):
             with stopwatch.region("work"):
-                gpu.launch(2e-2, dfma=1); gpu.sync()
+                gpu.launch(5e-3, dfma=6e10); gpu.sync()
     """
     run = fake.python("-g FLOPS_DP", code, FAKE_GPUS=2)
     time = run["work", 1]["gpu_time"]

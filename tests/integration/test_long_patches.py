@@ -9,9 +9,9 @@ PROGRAM = """
         with region("second"):
             gpu.launch(1e-3, ffma=1e8, kernel="single")
     with region("first"):
-        gpu.launch({first}, dfma=1e9, kernel="long")
+        gpu.launch({first}, kernel="long")
         gpu.sync()
-        gpu.launch(0.065, dfma=1e9, kernel="long")
+        gpu.launch({second}, kernel="long")
         {more}
     with region("second"):
         gpu.launch(1e-3, ffma=1e8, kernel="single")
@@ -21,9 +21,10 @@ GAVE_UP = "from opening or closing"
 
 
 def test_a_launch_that_was_known_to_be_long_is_waited_for(fake):
-    run = fake.python("-g FLOPS_DP,FLOPS_SP", PROGRAM.format(first=0.065, more=""))
+    dense = "7e-3, dfma=1.15e11"  # which takes 1.08 s when it is patched
+    run = fake.python("-g FLOPS_DP,FLOPS_SP", PROGRAM.format(first=dense, second=dense, more=""))
     assert fake.logged_work()["patched"][-2] and GAVE_UP not in run.stderr
-    assert covers(run["first"]["dp_flops"], 4e9, width=0.02)
+    assert covers(run["first"]["dp_flops"], 4.6e11, width=0.02)
     assert covers(run["second"]["sp_flops"], 8e8, width=0.05)
 
 
@@ -42,7 +43,8 @@ def holds(value, truth):
     ids=["another region", "the same region", "the same kernel"],
 )
 def test_otherwise_later_launches_get_bounds(fake, options, more, single, third):
-    run = fake.python(f"-g FLOPS_DP,FLOPS_SP {options}", PROGRAM.format(first=1e-4, more=more))
+    code = PROGRAM.format(first="1e-4, dfma=1e9", second="0.065, dfma=1e9", more=more)
+    run = fake.python(f"-g FLOPS_DP,FLOPS_SP {options}", code)
     assert GAVE_UP in run.stderr
     assert holds(run["first"]["sp_flops"], single)
     assert holds(run["first"]["dp_flops"], 4e9 + third)

@@ -305,7 +305,7 @@ def test_the_overhead_holds_what_the_fake_charged_and_is_shown_past_the_budget(f
     code = """
         gpu.use()
         with stopwatch.region("work"):
-            for _ in range(3): gpu.launch(0.04, dfma=1e6, dadd=1e6)
+            for _ in range(3): gpu.launch(7e-3, dfma=6e10, dadd=5e10)
             gpu.sync()
     """
     run = fake.python("-g FLOPS_DP", code)
