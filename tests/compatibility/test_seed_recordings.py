@@ -86,3 +86,19 @@ def test_a_call_that_begins_with_a_copy_as_fast_as_the_kernel_before_it(tmp_path
 
 def test_a_region_whose_counts_are_mostly_those_of_another_stream_s_kernels(tmp_path):
     assert misses(835986732, tmp_path) == []
+
+
+def test_kernels_that_run_beside_the_copy_that_a_call_begins_with(tmp_path):
+    """Its GPU times differ from the unmeasured runs', as its streams took turns in another way."""
+    assert [miss for miss in misses(722060235, tmp_path) if miss[2] != "gpu_time"] == []
+
+
+def test_a_listed_kernel_that_runs_beside_a_copy_within_the_card(tmp_path):
+    assert misses(278830907, tmp_path) == []
+
+
+def test_streams_that_cross_markers_while_a_patched_launch_outlasts_its_wait(tmp_path):
+    missed = {(m[1], m[2], m[-1]) for m in misses(533575446, tmp_path) if m[-1] != "unavailable"}
+    assert missed <= {("phase0", "hp_flops", "missed")}
+    if missed:
+        pytest.xfail("the FP16 flops of the region around them are 99% low, at ±66%")

@@ -128,6 +128,16 @@ def by_flows(
     return low, high
 
 
+def rules_out(pipe: Pipe, kernel: Kernel, seen: Seen) -> bool:
+    """Whether no flow through that kernel, or the driver's copies, gives the counts seen."""
+    if not seen.counts or not can_follow(pipe, [kernel]) or not _knows_cycles(pipe, [kernel]):
+        return False
+    flows = Flows([_member(pipe, kernel, seen, 0, alike=False)], pipe.on[pipe.name], pipe.copies)
+    for name, ends in seen.counts.items():
+        flows.limit_count(pipe.on[name], ends)
+    return flows.ends(np.zeros(flows.warps.shape[1])) is None
+
+
 def if_alike(
     pipe: Pipe, kernels: Sequence[Kernel], seen: Seen, likely: Array, shares: Sequence[Ends] = ()
 ) -> Bounds | None:

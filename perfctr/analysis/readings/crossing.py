@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from perfctr.analysis.intervals.sets import Membership
-from perfctr.analysis.measured import NOTICEABLE, Counts, Reach
+from perfctr.analysis.measured import NOTICEABLE, SLOWED, Counts, Reach
 from perfctr.analysis.state.readings import Busy, Reading
 from perfctr.model.intervals import Array
 from perfctr.model.value import leaving_out, widened
@@ -29,6 +29,7 @@ MIXED_UP = (
     "taken for other kernels'. Mark only this region"
 )
 AT_ONCE = 10e-6  # a call that is over so soon may have had all of its work done before it began
+ANY_TIME = 1e9  # seconds, for work whose time is not known. Only its counts then limit the doubt
 
 
 def _widen(reading: Reading, room: dict[str, float], why: str) -> None:
@@ -91,7 +92,9 @@ def allow_for_crossing(
         if counts.has_kernels(at):
             beside = relatives.beside(at)
             seconds = sum(readings[other].gpu_time.value or 0 for other in beside)
-            crossed |= {other: max(crossed.get(other, 0), seconds) for other in beside}
+            slowed = any(readings[other].gpu_time.reason == SLOWED for other in beside)
+            most = ANY_TIME if slowed else seconds
+            crossed |= {other: max(crossed.get(other, 0), most) for other in beside}
             if 2 * (busy[at].busy.error or 0) > (busy[at].busy.value or 0):  # hardly any was seen
                 busy[at].busy = widened(busy[at].busy, 0, seconds)
     sets, inside = relatives.sets_of(crossed), defaultdict[int, list[Reach]](list)

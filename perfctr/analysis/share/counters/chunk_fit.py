@@ -11,7 +11,12 @@ from perfctr.analysis.share.counters.cells import Cells, Pieces
 from perfctr.analysis.share.counters.far_offset import SCRAP, Placing, find_far_offset, refined
 from perfctr.analysis.share.counters.fit import Fit
 from perfctr.analysis.share.counters.load import note_load
-from perfctr.analysis.share.counters.overlap import beside_kernels, beside_others, contested
+from perfctr.analysis.share.counters.overlap import (
+    beside_kernels,
+    beside_others,
+    contested,
+    labels_of_kernels,
+)
 from perfctr.analysis.share.counters.period import MINOR, TOLERANCE
 from perfctr.analysis.share.counters.samples import Samples
 from perfctr.analysis.share.counters.shapes import CallParts, settled
@@ -192,7 +197,7 @@ class ChunkFit:
         """For each counter, the share of each piece in which other work may have counted on it."""
         if not self._sharing.by_kernel:
             return dict.fromkeys(counters, beside_others(work, self._users))
-        labels = np.concatenate([user.work.samples.members["label"] for user in self._users])
+        labels = np.concatenate([labels_of_kernels(user) for user in self._users])
         kernels = np.isin(work["label"], labels) & (work["set"] > 0)
         if not (shares := beside_kernels(work, kernels)).any():
             return dict.fromkeys(counters, shares)

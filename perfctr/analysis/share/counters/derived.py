@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from perfctr.analysis.intervals.times import GpuTimes
-from perfctr.analysis.probe.bounds import RATIO_NOISE, Seen
+from perfctr.analysis.measured import NOTICEABLE
+from perfctr.analysis.probe.bounds import RATIO_NOISE, Seen, rules_out
 from perfctr.analysis.probe.factors import Factor, kernel_factor
 from perfctr.analysis.probe.known import with_kinds
 from perfctr.analysis.probe.mix import Traced, mixed_factor, sole_factor
@@ -49,6 +50,8 @@ class Derived:
         self.factors: dict[str, Array] = {}  # of each set, for one count of the pipe
         self._highest: dict[tuple[str, int], Array] = {}  # by pipe and set
         self._pipes = {name: Pipe(self._table, name) for name in self._table.pipes_of(counters)}
+        for pipe in self._pipes.values():
+            self._doubt_sole_counts(pipe)
         for pipe in self._pipes.values():
             self._derive(pipe)
 
@@ -165,6 +168,18 @@ class Derived:
             counts[row["set"]] += pipe.exact(mix := Mix(row["warps"], row["threads"]))
             complete[row["set"]] &= row["mixes"] == row["launches"] and pipe.settle(mix)
         return counts.T * complete, complete
+
+    def _doubt_sole_counts(self, pipe: Pipe) -> None:
+        """A set's later kernels can run on other streams within the spans of its first one."""
+        if (source := self._table.pipes[pipe.name]) not in self._sampler.counters:
+            return
+        sole, mixed = (self._sets.part(source, kind) for kind in (SOLE, MIXED))
+        seen, overlapped = self._seen(pipe, SOLE, sole), np.zeros(len(sole.value), bool)
+        for own in np.argsort(-sole.value)[:MOST_FOLLOWED].tolist():
+            if sole.value[own] > NOTICEABLE * mixed.value[own] > 0:
+                kernels = self._sets.kernels_of(own)
+                overlapped[own] = len(kernels) > 1 and rules_out(pipe, kernels[0], seen[own])
+        self._sets.take_as_mixed(overlapped)
 
     def _derive(self, pipe: Pipe) -> None:
         source, members = self._table.pipes[pipe.name], self._times.members

@@ -4,10 +4,13 @@ import numpy as np
 
 from perfctr.analysis.intervals.sets import labels_by_name
 from perfctr.analysis.share.counters.fit import Fit
+from perfctr.analysis.share.counters.work import listing_of
 from perfctr.analysis.share.users import User
 from perfctr.analysis.statistics import TINY
-from perfctr.analysis.tables import groups, split_by
+from perfctr.analysis.tables import groups, scramble, split_by
 from perfctr.model.intervals import Array, covered_until, union
+from perfctr.recording import records as r
+from perfctr.recording.records import has
 
 HANDOVER = 5e-6  # a kernel can begin this long before the end of the one that it follows
 
@@ -31,6 +34,15 @@ def beside_others(work: Array, users: list[User]) -> Array:
             both = covered_until(times, own["end"]) - covered_until(times, own["start"])
             shares[at] = both / np.maximum(own["end"] - own["start"], TINY) * own["busy"]
     return shares
+
+
+def labels_of_kernels(user: User) -> Array:
+    """Of its listed kernels, and of its copies and fills within the card, which compete alike."""
+    labels = user.work.samples.members["label"]
+    if listing := listing_of(user):
+        within = ~has(listing.copies, r.COPY_FROM_HOST | r.COPY_TO_HOST)
+        return np.append(labels, scramble(-listing.copies["kernel"][within]))
+    return np.asarray(labels)
 
 
 def beside_kernels(work: Array, able: Array) -> Array:

@@ -59,9 +59,12 @@ class SetCounts:
         """A patched launch can cut a call's first kernel off from the others. The fit gives such a
         scrap the rates of whole calls, so only the sum of both says anything of their kernels."""
         sole, mixed = (self._sum(self._rows["busy"], (kind,)) for kind in (SOLE, MIXED))
-        scraps = sole < np.minimum(SCRAP_SECONDS, SCRAP_SHARE * mixed)
+        self.take_as_mixed(sole < np.minimum(SCRAP_SECONDS, SCRAP_SHARE * mixed))
+
+    def take_as_mixed(self, sets: Array) -> None:
+        """In the sets of that mask, no counts are known to be of the first kernel alone."""
         rows = self._rows = self._rows.copy()
-        rows["kind"][(rows["kind"] == SOLE) & scraps[rows["set"]]] = MIXED
+        rows["kind"][(rows["kind"] == SOLE) & sets[rows["set"]]] = MIXED
 
     def _find_gaps(self) -> None:
         rows, per_set, total = self._rows, self._times.per_set, self._times.members.per_region

@@ -23,7 +23,7 @@ STEP, STEPS = 2e-3, 25  # a gap is filled in steps of so many seconds, from each
 
 def _steps_in_gaps(rows: Array, span: Array) -> Array:
     known = ~np.isnan(rows["counts"][:, 0])
-    steps = np.arange(*span, STEP) if known.any() else np.empty(0)
+    steps = np.arange(span[0], span[1], STEP) if known.any() else np.empty(0)
     return np.asarray(steps[~np.append(known, False)[np.searchsorted(rows["end"], steps)]])
 
 
