@@ -66,6 +66,19 @@ def test_samples_on_a_clock_that_is_off(fake):
     check_varying(fake, run.result)
 
 
+def test_a_clock_that_is_off_by_more_than_a_call_swaps_no_counts(fake):
+    code = """
+        gpu.use()
+        for step in range(500):
+            with region("big"): gpu.launch(1e-3, read=1e9)
+            with region("small"): gpu.launch(2e-3, read=1e7)
+            if step % 10 == 9: gpu.sync()
+    """
+    run = fake.python("-g MEM", code, FAKE_LATE_US=1500, virtual_clock=True)
+    right(run["big"]["dram_bytes"], 5e11)
+    assert covers(run["small"]["dram_bytes"], 5e9, width=1)
+
+
 @pytest.mark.soak
 def test_a_long_run_is_folded_as_it_goes(fake):
     code = """
