@@ -61,10 +61,12 @@ static uint16_t begin_chosen(struct launches *l, struct draw draw, const struct 
                        window_open(&l->window, &l->track, draw.pass);
     if (!opens && !draw.timed)
         return 0;
-    if (!opens)
-        begin_timing(l);
-    else
+    if (opens) {
         work->kernel->patched_size = work->size;
+    } else {
+        work->kernel->largest_timed = fmax(work->kernel->largest_timed, work->size);
+        begin_timing(l);
+    }
     l->chosen = (__typeof__(l->chosen)){work->kernel, work->size,     stratum,
                                         draw.pass,    pthread_self(), now_ns()};
     return opens ? LAUNCH_COUNTED | LAUNCH_OPENS : LAUNCH_TIMED;
@@ -176,7 +178,11 @@ static struct draw draw_mix(struct launches *l, const struct work *work, bool no
     const struct draw draw = draws_next(&l->draws, s, 0, 0, now_ns());
     l->window.expected = s->cost;
     s->cost = usual;
-    return draw.pass < 0 ? draw : unless_grown(draw, work, s);
+    if (draw.pass >= 0)
+        return unless_grown(draw, work, s);
+    /* The price of a far larger grid is a guess, which a timing replaces. */
+    return (struct draw){.pass = -1,
+                         .timed = !s->sampled && work->size > 2 * kernel->largest_timed};
 }
 
 /* The sampler, or NVML's utilisation, counts everything. */
@@ -228,6 +234,8 @@ void launches_enter(struct launches *l, const struct work *work) {
         return;
     const bool barred = barred_passes(work->flags) & UINT64_C(1) << window_pass(&l->window);
     track->saw_peer |= work->flags & LAUNCH_PEER;
+    if (work->flags & (LAUNCH_KERNEL | LAUNCH_GRAPH))
+        window_wait_longer(&l->window, track);
     if (!plan.everything || barred)
         end_chosen(l, work->flags & LAUNCH_GRAPH && track->flags & SPAN_PATCHED);
     cut_if_long(track);

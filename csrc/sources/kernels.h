@@ -31,6 +31,7 @@ struct kernel {
     uint32_t symbol;
     bool waits_for_peer;                   /* by its name */
     bool captured;                         /* by some graph */
+    uint64_t largest_timed;                /* the most threads of any timed launch */
     uint64_t patched_size;                 /* the threads of its latest patched launch */
     struct argument_sizes timed_arguments; /* the largest of all its timed launches */
     int64_t longest_before;                /* its longest time before its arguments last grew */

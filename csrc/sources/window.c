@@ -12,9 +12,8 @@
 #define PEER_TIMEOUT SECOND
 #define BRIEF_WAIT MILLISECOND
 enum { MOST_MISSES = 7 };
-/* A patched launch has taken 5 times its forecast. Giving up on it has the later ones patched too.
- */
-enum { OVERRUN = 8 };
+/* Times its forecast, that a patched launch may take besides. One has taken 5 times as long. */
+enum { OVERRUN = 7 };
 
 /* Shorter host work is a launch's own cost. After that many launches the queue is full again. */
 #define SMALL_GAP (MILLISECOND / 10)
@@ -57,8 +56,7 @@ void window_delayed_host(const struct track *track, int64_t began, enum delay_ca
 /* After each wait in vain, the next ones are brief for twice as long. */
 static bool wait_for_gpu(struct window *w, struct track *track, bool firmly) {
     const bool in_full = firmly || now_ns() >= w->brief_until;
-    const int64_t patience =
-        track->saw_peer ? PEER_TIMEOUT : TIMEOUT + OVERRUN * w->open * w->expected;
+    const int64_t patience = track->saw_peer ? PEER_TIMEOUT : TIMEOUT + w->open * w->expected;
     const int64_t timeout = in_full ? patience : BRIEF_WAIT;
     const int64_t began = now_ns();
     const bool idle = clock_reaches(track->clock, clock_ticks(track->clock), timeout);
@@ -148,7 +146,8 @@ static void end_counting(struct window *w, const struct track *track) {
 bool window_close(struct window *w, struct track *track, bool firmly) {
     callbacks_await_launches();
     track_cut(track, 0);
-    if (!wait_for_gpu(w, track, firmly) && !firmly && !clock_failing(track->clock))
+    w->overdue = !wait_for_gpu(w, track, firmly) && !firmly && !clock_failing(track->clock);
+    if (w->overdue)
         return false;
     const int64_t done = now_ns();
     end_counting(w, track);
@@ -158,6 +157,15 @@ bool window_close(struct window *w, struct track *track, bool firmly) {
     track_cut(track, SPAN_PAUSE);
     window_delayed_host(track, done, DELAY_COUNTING);
     return true;
+}
+
+void window_wait_longer(struct window *w, struct track *track) {
+    if (!w->overdue || !w->expected || track->saw_peer)
+        return;
+    const int64_t began = now_ns();
+    clock_reaches(track->clock, clock_ticks(track->clock), OVERRUN * w->expected);
+    window_delayed_host(track, began, DELAY_COUNTING);
+    w->expected = 0;
 }
 
 void window_save(struct window *w, struct track *track) {

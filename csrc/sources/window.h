@@ -13,6 +13,7 @@ struct window {
     struct counters *counters; /* started by the first range */
     struct instructions instructions;
     bool open;
+    bool overdue;       /* it could not be closed */
     struct fault fault; /* of either kind of counting */
     bool failed;        /* some windows may be lost, and their kernels must be drawn anew */
     int64_t opened_at;
@@ -41,6 +42,10 @@ bool window_open(struct window *window, struct track *track, int pass);
 
 /* False if it stays open. `firmly`: it must not, as a graph or a capture follows. */
 bool window_close(struct window *window, struct track *track, bool firmly);
+
+/* Before a kernel would join an overdue patched launch, and be patched too. It waits only once. The
+ * first wait is shorter, as the host has had no chance by then to release a kernel that waits. */
+void window_wait_longer(struct window *window, struct track *track);
 
 /* Has the range profiler's values journalled, if they have waited long. */
 void window_save(struct window *window, struct track *track);

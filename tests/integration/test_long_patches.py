@@ -51,3 +51,24 @@ def test_otherwise_later_launches_get_bounds(fake, options, more, single, third)
     assert holds(run["second"]["sp_flops"], 8e8)
     assert not third or holds(run["third"]["dp_flops"], third)
     assert not options or holds(run["first/long"]["gpu_time"], 0.0651)
+
+
+def test_a_launch_that_overruns_its_price_has_no_later_kernel_patched(fake):
+    code = PROGRAM.format(first="2e-3, dfma=1e9", second="0.1, dfma=1e9", more="")
+    run = fake.python("-g FLOPS_DP,FLOPS_SP", code, virtual_clock=True)
+    assert GAVE_UP in run.stderr and fake.logged_work()["patched"][-2:].tolist() == [True, False]
+    assert holds(run["second"]["sp_flops"], 8e8)  # its marker came while the window was open
+
+
+def test_a_kernel_that_waits_for_the_host_holds_it_up_for_only_the_first_wait(fake):
+    code = """
+        gpu.use()
+        began = time.monotonic()
+        for _ in range(3):
+            with region("step"):
+                gpu.launch(2e-3, dfma=1e6, kernel="waiter")
+            gpu.release(); gpu.sync()
+        print(time.monotonic() - began)
+    """
+    run = fake.python("-g FLOPS_DP", code)
+    assert GAVE_UP in run.stderr and float(run.stdout) < 5  # both waits would take 7.4 s

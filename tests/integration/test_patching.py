@@ -58,14 +58,15 @@ def test_a_launch_with_a_far_larger_grid_is_not_patched_at_a_small_one_s_price(f
     right(sizes["dp_flops"], 2e11 * 0.1002)
 
 
-def test_a_warm_up_on_a_small_grid_does_not_keep_a_kernel_from_being_patched(fake):
-    code = """
+@pytest.mark.parametrize("first", ["warm-up", "step"])
+def test_a_warm_up_on_a_small_grid_does_not_keep_a_kernel_from_being_patched(fake, first):
+    code = f"""
         gpu.use()
-        with region("warm-up"):
+        with region("{first}"):
             gpu.launch(1e-5, dfma=1e6, grid=1); gpu.sync()
         for _ in range(50):
             with region("step"):
-                gpu.launch(1e-3, dfma=1e8, grid=50); gpu.sync()
+                gpu.launch(1e-3, dfma=1e8, grid=4000); gpu.sync()
     """
     fake.python("-g FLOPS_DP", code, virtual_clock=True, FAKE_LOG=1)
     assert fake.logged_work()["patched"].any()
