@@ -11,20 +11,21 @@ MASK = "***"
 
 # The last word of a name says what its value is: --hf-token is a secret, and --token-file is not.
 _SECRET_ENDINGS = re.compile(
-    r"(token|secrets?|passw(or)?d|passphrase|credentials?|authorization|bearer|cookie|sshpass"
+    r"(token|secrets?|passw(or)?ds?|passphrase|credentials?|authorization|bearer|cookie|sshpass"
     r"|(api|access|secret)key)$"
 )
 # Words that may follow that one, as in HF_TOKEN_WRITE or SECRET_KEY_BASE.
 _TRAILING_WORD = re.compile(r"[_.-](value|base|read|write|prod|dev)$", re.IGNORECASE)
-# In a variable's name any word may, as in API_KEY_OPENAI, unless it describes the secret.
+# In a variable's name any may follow these, as in API_KEY_OPENAI, unless they describe the secret.
 _VARIANT = re.compile(
-    r"(API_KEY|TOKEN|SECRET|PASSWORD)_(?!(?:FILE|PATH|DIR|IDS?|NAME|URL|TYPE|LIMIT|LENGTH)$)[A-Z]+$"
+    r"(API_KEY|SECRET|PASSWORD|(HF|HUB|API|AUTH|ACCESS|GITHUB)_TOKEN)_"
+    r"(?!.*(FILE|PATH|DIR|CACHE|IDS?|NAME|URL|TYPE|LENGTH)$)"
 )
 # These have other meanings too, as in --sort-key, so the rest of the name or the value decides.
 _AMBIGUOUS_ENDINGS = re.compile(r"keys?|pass|pwd|pat|auth|sig|signature")
 _SECRET_QUALIFIERS = re.compile(
     r"api|access|secret|private|auth|license|encryption|signing|master|account|client|app|admin"
-    r"|basic|user|db|proxy|hf|hub|wandb|openai|anthropic|aws|ngc|github|smtp|ssh|ftp|redis|mysql"
+    r"|basic|user|db|proxy|hf|hub|wandb|openai|anthropic|aws|ngc|github|smtp|ftp|redis|mysql"
 )
 # A language model's tokens, as in --eos-token, and switches, as in --no-auth.
 _HARMLESS_QUALIFIERS = re.compile(
@@ -38,10 +39,10 @@ _QUOTED = r"""\\"[^"]*\\"|"(?:\\.|[^"\\])*"|'[^']*'"""
 _BARE = r"""(?:\\.|[^\s;&|'"`\\])"""
 # What stands before a value: NAME=, ["NAME"] =, "NAME":, a header's NAME:, --NAME or "--NAME",.
 _LABEL = re.compile(
-    _NAME + r"""(?P<joint>(?:["']\])? ?= ?|(?:\\?["'] *)?: *|(?:["'],?)?(?:\s|\\\n)+)"""
+    _NAME + r"""(?P<joint>(?:["']\])? ?=(?!=) ?|(?:\\?["'] *)?: *|(?:["'],?)?(?:\s|\\\n)+)"""
 )
 _VALUE = re.compile(
-    rf"""\[(?:(?:{_QUOTED}),? *)+\]|\$?(?:{_QUOTED})(?:{_QUOTED}|(?![],)}}]){_BARE})*"""
+    rf"""\[\s*(?:(?:{_QUOTED})[\s,]*)+\]|\$?(?:{_QUOTED})(?:{_QUOTED}|(?![],)}}]){_BARE})*"""
     # A quote after bare text is part of the value only if no space follows: else it ends a string.
     rf"""|["']?{_BARE}+(?:["'][^\s"']+["']{_BARE}*)*""",
     re.DOTALL,
@@ -54,8 +55,9 @@ _ASSIGNMENTS = [re.compile(rf"(?s){option}([\w.+-]+)=(.*)") for option in ("", r
 _USER_OPTIONS = ("-u", "--user", "--proxy-user")  # curl's, which take USER:PASSWORD
 
 # Each of these is replaced by its first group and the mask.
-_PASSWORD_IN_URL = re.compile(r"""(://[^\s/:]*:)(?!\d+/)(?:(?!://)[^\s"])+(?=@(?!sha256:))""")
+_PASSWORD_IN_URL = re.compile(r"""(://[^\s/:]*:)(?!\d+[/'])(?:(?!://)[^\s"])+(?=@(?!sha256:))""")
 _TOKEN_IN_URL = re.compile(r"(?i)((?:http|redis)s?://)[^\s/:@]+(?=(?::|:x-oauth-basic)?@)")
+_USER_AND_PASSWORD = re.compile(r"""((?<!\S)-[fksSL]*u[A-Za-z][\w.@-]*:)[^\s"']+""")  # curl -ume:x
 _WEBHOOK = re.compile(r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]+")
 _KNOWN_TOKEN = re.compile(
     r"""(?<![\w-])()(?:
@@ -75,22 +77,21 @@ _KNOWN_TOKEN = re.compile(
 
 def _last_two_words(name: str) -> list[str]:
     """Of a name such as --api-key, API_KEY or apiKey."""
-    stem = _TRAILING_WORD.sub("", _VARIANT.sub(r"\1", name))
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", stem)
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _TRAILING_WORD.sub("", name))
     return [word.lower() for word in ["", "", *words][-2:]]
 
 
 def _may_be_secret(name: str) -> bool:
     last = _last_two_words(name)[1]
     by_ending = _SECRET_ENDINGS.search(last) or _AMBIGUOUS_ENDINGS.fullmatch(last)
-    return bool(by_ending) or name in _USER_OPTIONS
+    return bool(by_ending or _VARIANT.search(name)) or name in _USER_OPTIONS
 
 
 def _is_secret(name: str, value: str) -> bool:
     qualifier, last = _last_two_words(name)
-    if (
-        _HARMLESS_QUALIFIERS.fullmatch(qualifier) and not last.startswith(("passw", "secret"))
-    ) or name == "PWD":
+    if _VARIANT.search(name) or last.startswith("passw") or last == "secret":
+        return True
+    if _HARMLESS_QUALIFIERS.fullmatch(qualifier) or name == "PWD":
         return False
     if _SECRET_ENDINGS.search(last):
         return True
@@ -126,6 +127,8 @@ def _value_after(label: re.Match[str], text: str) -> tuple[int, int] | None:
     found = (joint == ":" and _HEADER_VALUE.match(text, start)) or _VALUE.match(text, start)
     if not found or (is_option and _OPTION.match(found[0])):
         return None
+    if items := re.fullmatch(r"""(?s)\[\s*(\\?["'])(.*?)\1[\s,]*\]""", found[0]):
+        return start + items.start(2), start + items.end(2)
     quote = re.match(r"""\\?["']""", found[0])
     margin = len(quote[0]) if quote and found[0].endswith(quote[0]) else 0
     return start + margin, found.end() - margin
@@ -133,7 +136,7 @@ def _value_after(label: re.Match[str], text: str) -> tuple[int, int] | None:
 
 def masked_text(text: str) -> str:
     """For text that may hold several words, such as a shell's script."""
-    for pattern in (_TOKEN_IN_URL, _PASSWORD_IN_URL, _WEBHOOK, _KNOWN_TOKEN):
+    for pattern in (_TOKEN_IN_URL, _PASSWORD_IN_URL, _USER_AND_PASSWORD, _WEBHOOK, _KNOWN_TOKEN):
         text = pattern.sub(rf"\1{MASK}", text)
     parts: list[str] = []
     done = 0
@@ -147,10 +150,8 @@ def masked_text(text: str) -> str:
 
 
 def _masked_argument(previous: str, argument: str) -> str:
-    if re.fullmatch(r"-[\w.-]+", previous) and not _OPTION.match(argument):
+    if re.fullmatch(r"-[\w.-]+", previous) and not _OPTION.match(argument) and argument != "--":
         argument = _masked_value(previous, argument)
-    if re.match(r"-u\w", argument):
-        argument = "-u" + _masked_value("-u", argument[2:])
     is_script = re.fullmatch(r"-[a-z]*c", previous)  # in which a value ends at a space
     for pattern in () if is_script else _ASSIGNMENTS:
         if found := pattern.fullmatch(argument):
@@ -164,7 +165,7 @@ def masked(command: Sequence[str]) -> list[str]:
     shown, previous = [], ""
     for argument in command:
         shown.append(_masked_argument(previous, argument))
-        takes_more = previous.startswith("--") and previous.endswith("keys") and shown[-1] == MASK
+        takes_more = re.fullmatch(r"--.*api[_-]keys", previous) and not argument.startswith("-")
         previous = previous if takes_more else argument
     return shown
 

@@ -216,7 +216,9 @@ def test_a_metric_s_help_is_the_same_whatever_its_group_calls_it():
         """python -c "os.environ['HF_TOKEN'] = '@@'; train()" """,
         """app --config '{"password" : "@@", "steps" : 3}'""",
         "env API_KEY_OPENAI=@@ HF_TOKEN_RO=@@ SSHPASS=@@ app --new-secret=@@ --smtp-pass @@",
-        "curl -ume:@@ --api-keys @@  @@ --steps 3",
+        "curl -ume:@@ --api-keys @@  @@ -- train.py --passwords @@",
+        "sh -c 'curl -sume:@@ https://host'",
+        "env NEW_TOKEN_SECRET=@@ FIRST_TOKEN_KEY=@@ SECRET_KEY_OLD=@@ OPENAI_API_KEY_GPT4=@@ app",
     ],
 )
 def test_a_secret_is_masked_and_the_rest_stays(line):
@@ -237,12 +239,13 @@ def test_a_secret_is_masked_and_the_rest_stays(line):
         ("mysql://me:p@ss/w0rd@host/db", "mysql://me:***@host/db"),
         ("postgres://me:a'b@host/db", "postgres://me:***@host/db"),
         ("--env=PASSWORD=a&b", "--env=PASSWORD=***"),
-        ('{"api_keys": ["a", "b"], "n": 2}', '{"api_keys": ***, "n": 2}'),
+        ('{"api_keys": ["a", "b"], "n": 2}', '{"api_keys": ["***"], "n": 2}'),
+        ('{"api_keys":[ "a" , "b" ],"n":2}', '{"api_keys":[ "***" ],"n":2}'),
         ("env PASSWORD=$'a b' app", "env PASSWORD=*** app"),
     ],
 )
 def test_secrets_of_known_shapes_or_with_punctuation_are_masked_whole(word, expected):
-    assert masked(["app", word]) == ["app", expected]
+    assert masked(["app", word]) == ["app", expected] == masked(["app", expected])
 
 
 @pytest.mark.parametrize(
@@ -254,6 +257,9 @@ def test_secrets_of_known_shapes_or_with_punctuation_are_masked_whole(word, expe
         "env TOKENIZERS_PARALLELISM=false PWD=/data MONKEY=1 app hf_model sk-learn token x",
         "app https://host:8080/a@b ssh://git@host/a hf://sets/a@main docker://os:22@sha256:ab",
         "env HF_TOKEN_PATH=/a TOKEN_LIMIT=9 MAX_TOKEN_COUNT=9 app --sort-keys a b -unroll",
+        "env TOKEN_BUDGET=4096 HF_TOKEN_CACHE=/a app -url=http://host:8080/x -use_gpu=cuda:0",
+        "app --num-secrets 4 --no-secrets train.py --ssh-key id_rsa",
+        """python -c "f('tcp://localhost:29500');y=a@b; batch['token'] == 5" """,
         "docker run -u 1000:1000 image python -u train.py",
         "sh -c 'app --max-tokens 512 --use-auth-token --key-dim=64'",
     ],
