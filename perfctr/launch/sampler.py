@@ -4,6 +4,7 @@ import contextlib
 import os
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Iterator
 
 from perfctr.launch.supervisor import Helper, Supervisor
@@ -27,6 +28,7 @@ class Sampling(Helper):
         super().__init__(folder.mailbox.path, PERFCTR_CUPTI=cupti)
         self._folder, self._box, self._order = folder, folder.mailbox, order
         self._failed_starts, self._over, self._served = 0, False, False
+        self._tries = Counter[str]()  # by GPU, for which the program has waited in vain
 
     def follow(self, pid: int) -> None:
         """Sampling goes on while that process lives, even if the launcher is killed."""
@@ -36,14 +38,23 @@ class Sampling(Helper):
     def is_due(self) -> bool:
         return not self._over and not self._box.has("all", "ended")
 
+    def _awaited(self) -> list[str]:
+        box = self._box
+        wanted = (gpu for gpu in self._order.counters if box.has(gpu, "wanted"))
+        return [gpu for gpu in wanted if not box.has(gpu, "ready") and not box.failure(gpu)]
+
+    def is_awaited(self) -> bool:
+        return bool(self._awaited())
+
     def ended(self, problem: str | None) -> None:
         """The program must not wait for a sampler that cannot start, or share the GPU with one."""
         sampled = [gpu for gpu in self._order.counters if self._box.has(gpu, "ready")]
         self._failed_starts += not sampled
         self._over = not problem or self._failed_starts >= TRIES
+        self._tries.update(self._awaited())
         if problem and not self._served:
-            lasting = self._over or any(map(self._box.failure, sampled))
-            for gpu in ["all"] if lasting else sampled:
+            given_up = [gpu for gpu in self._awaited() if self._tries[gpu] >= TRIES]
+            for gpu in ["all"] if self._over else sampled + given_up:
                 self._box.set(gpu, "failed", VendorError(SAMPLER_PROCESS, detail=problem).as_json())
         for gpu in sampled if problem else ():
             self._box.note_draw(gpu, Draw(time.monotonic()))

@@ -42,6 +42,10 @@ class Helper:
         """Whether to start it now."""
         return True
 
+    def is_awaited(self) -> bool:
+        """Whether the program waits for it, so that a restart must not."""
+        return False
+
     def ended(self, problem: str | None) -> None:
         """Its process has. The supervisor says the `problem`."""
 
@@ -129,7 +133,8 @@ class _Job:
                 self._note_end(self._problem(status))
             elif self._silence > self._patience and not self._killed_as:
                 self._replace_silent(process)
-        if not self.helper.process and time.monotonic() >= self._due and self.helper.is_due():
+        helper, rested = self.helper, time.monotonic() >= self._due
+        if not helper.process and (rested or helper.is_awaited()) and helper.is_due():
             self._started = time.monotonic()
             try:
                 self._start()

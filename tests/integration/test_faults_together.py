@@ -1,5 +1,6 @@
 """A fault that meets another, or meets a change in the program's work."""
 
+import pytest
 from support import covers, true_steps
 
 PRELUDE = """
@@ -25,13 +26,15 @@ def test_both_helpers_are_killed_before_they_catch_up_on_a_whole_region(fake):
     assert [run.stderr.count(incident) for incident in run.result.incidents] == [1, 1]
 
 
-def test_a_second_gpu_is_first_used_while_the_sampler_restarts(fake):
-    code = """
+@pytest.mark.parametrize("kills", [1, 3])
+def test_a_second_gpu_is_first_used_while_the_sampler_restarts(fake, kills):
+    code = f"""
         gpu.use(0)
         steps("before", 20)
-        send("KILL", sampler := helper(SAMPLER))
-        while sampler in processes():
-            time.sleep(0.001)
+        for _ in range({kills}):
+            send("KILL", sampler := helper(SAMPLER))
+            while sampler in processes():
+                time.sleep(0.001)
         gpu.use(1)
         steps("after", 40)
     """

@@ -78,7 +78,8 @@ class SamplerRecord:
             if order and order.chips.get(hex_digits(uuid)) in order.tested:
                 return "continuous", "this model of GPU has passed the self-test of its counters"
             return "continuous", "the PM sampler has all of the counters"
-        return "windows", why_windows or f"the sampler did not start: {self._failure(uuid)}"
+        cause = self._failure(uuid) or "it gave no sample in time"
+        return "windows", why_windows or f"the sampler did not start: {cause}"
 
     def warnings(self, gpus: Iterable[GpuInfo], regions: list[Region]) -> Iterator[str]:
         for gpu in gpus:

@@ -104,7 +104,8 @@ class ContinuousCounts(m.Counts):
             return exact(0)
         causes = (
             (m.OTHER_PROGRAM, column.foreign[region]),
-            (why_filled if unseen or not number else BRIDGED, max(unseen, lost * (number or 1))),
+            (why_filled if unseen else BRIDGED, max(unseen, lost * number)),
+            (why_filled, not number and lost > m.NOTICEABLE),
             (m.UNTIMED, untimed * number),
             (BOUNDED, bounded),
             (VARYING, varying.max()),
