@@ -230,8 +230,8 @@ def test_a_kernel_that_waits_for_the_host_is_not_waited_for(fake):
     """The fake holds back events but not the work behind a waiter, so the release comes first."""
     code = """
         gpu.use()
-        for _ in range(5):
-            gpu.head_start(0.2)
+        for call in range(5):
+            gpu.head_start(1.5 if call == 1 else 0.2)  # perfctr waits 1 s to patch the second
             gpu.launch(kernel="waiter")
             with region("trial"):
                 gpu.launch(5e-3, dfma=1e8, read=1e8)  # short enough to patch
