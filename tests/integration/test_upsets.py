@@ -50,7 +50,7 @@ def failed(fake):
 
 EACH = """
     open("fail-each.0", "w").close()
-    steps("during", {count}, kernel=4)
+    steps("during", {count}, kernel=4, parts={parts})
     os.remove("fail-each.0")
 """
 CLOCK = "cuCtxRecordEvent cuEventElapsedTime cuCtxPushCurrent_v2"
@@ -67,7 +67,7 @@ def named(prefix, calls):
 @pytest.mark.soak
 def test_each_vendor_call_fails_once_under_the_sampler(fake):
     """The sampler's restart then meets a failure in each of its calls."""
-    run = run_with(fake, EACH.format(count=1000))
+    run = run_with(fake, EACH.format(count=1000, parts=2))
     expected = [*named("cuptiPmSampling", SAMPLER), *named("cuptiSassMetrics", MIXES)]
     assert failed(fake) >= {*expected, *CLOCK.split(), *SENSORS.split(), "cuptiActivityEnable"}
     check(run)
@@ -76,7 +76,7 @@ def test_each_vendor_call_fails_once_under_the_sampler(fake):
 
 @pytest.mark.soak
 def test_each_vendor_call_fails_once_under_windows(fake):
-    run = run_with(fake, EACH.format(count=200), f"{ALL} --counting windows")
+    run = run_with(fake, EACH.format(count=200, parts=1), f"{ALL} --counting windows")
     assert failed(fake) >= {*named("cuptiRangeProfiler", RANGES), *CLOCK.split(), *SENSORS.split()}
     check(run)
     assert covers(run["during"]["dp_flops"], 4e11, width=1)
@@ -84,14 +84,14 @@ def test_each_vendor_call_fails_once_under_windows(fake):
 
 
 def test_each_vendor_call_fails_once_while_kernels_are_listed(fake):
-    run = run_with(fake, EACH.format(count=100), "-g TIME,UTIL --kernels")
+    run = run_with(fake, EACH.format(count=100, parts=1), "-g TIME,UTIL --kernels")
     assert failed(fake) >= {"nvmlGpmSampleGet", "cuptiActivityGetNextRecord"}
     assert [own.calls for own in kernels_of(run.result)] == [100] * 6
     check(run)
 
 
 def test_each_vendor_call_fails_once_between_pauses(fake):
-    run = run_with(fake, EACH.format(count=100), "-g ENERGY --pauses")
+    run = run_with(fake, EACH.format(count=100, parts=1), "-g ENERGY --pauses")
     assert failed(fake) >= {"cuLaunchHostFunc", "cuStreamWaitEvent", "cuCtxWaitEvent"}
     check(run)
 
@@ -109,11 +109,12 @@ def test_each_vendor_call_fails_once_between_pauses(fake):
 )
 @pytest.mark.soak
 def test_a_call_fails_for_half_a_second(fake, call, counting):
+    parts = 2 if counting == "continuous" else 1
     fault = f"""
         open("fail-{call}.0", "w").close()
-        steps("during", 25, kernel=4)
+        steps("during", 25, kernel=4, parts={parts})
         os.remove("fail-{call}.0")
-        steps("during", 125, kernel=4)
+        steps("during", 125, kernel=4, parts={parts})
     """
     run = run_with(fake, fault, f"{ALL} --counting {counting}")
     assert failed(fake) == {call}

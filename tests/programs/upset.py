@@ -12,10 +12,12 @@ import stopwatch
 SECONDS, WATTS, FLOPS, BYTES = 0.023, 400, 2e9, 1e9  # of a step, which is off the sensor's beat
 
 
-def steps(name, count, kernel=2):
+def steps(name, count, kernel=2, parts=1):
+    """In two `parts`, the kernel with the flops is short enough to patch."""
     for step in range(count):
         with stopwatch.region(name):
-            gpu.launch(SECONDS / 2, dfma=FLOPS / 2, watts=WATTS, kernel=kernel)
+            for _ in range(parts):
+                gpu.launch(SECONDS / 2 / parts, dfma=FLOPS / 2 / parts, watts=WATTS, kernel=kernel)
             gpu.launch(SECONDS / 2, read=BYTES, watts=WATTS, kernel=kernel + 1)
         if step % 10 == 9:
             gpu.sync()
