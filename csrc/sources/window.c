@@ -12,7 +12,7 @@
 #define PEER_TIMEOUT SECOND
 #define BRIEF_WAIT MILLISECOND
 enum { MOST_MISSES = 7 };
-/* Times its forecast, that a patched launch may take besides. One has taken 5 times as long. */
+/* The second wait for a patched launch, in multiples of its forecast. One has needed 5. */
 enum { OVERRUN = 7 };
 
 /* Shorter host work is a launch's own cost. After that many launches the queue is full again. */

@@ -28,7 +28,7 @@ class Sampling(Helper):
         super().__init__(folder.mailbox.path, PERFCTR_CUPTI=cupti)
         self._folder, self._box, self._order = folder, folder.mailbox, order
         self._failed_starts, self._over, self._served = 0, False, False
-        self._tries = Counter[str]()  # by GPU, for which the program has waited in vain
+        self._tries = Counter[str]()  # by GPU: the samplers that ended while it was awaited
 
     def follow(self, pid: int) -> None:
         """Sampling goes on while that process lives, even if the launcher is killed."""
@@ -51,9 +51,9 @@ class Sampling(Helper):
         sampled = [gpu for gpu in self._order.counters if self._box.has(gpu, "ready")]
         self._failed_starts += not sampled
         self._over = not problem or self._failed_starts >= TRIES
-        self._tries.update(self._awaited())
+        self._tries.update(awaited := self._awaited())
         if problem and not self._served:
-            given_up = [gpu for gpu in self._awaited() if self._tries[gpu] >= TRIES]
+            given_up = [gpu for gpu in awaited if self._tries[gpu] >= TRIES]
             for gpu in ["all"] if self._over else sampled + given_up:
                 self._box.set(gpu, "failed", VendorError(SAMPLER_PROCESS, detail=problem).as_json())
         for gpu in sampled if problem else ():

@@ -89,8 +89,10 @@ def test_a_region_whose_counts_are_mostly_those_of_another_stream_s_kernels(tmp_
 
 
 def test_kernels_that_run_beside_the_copy_that_a_call_begins_with(tmp_path):
-    """Its GPU times differ from the unmeasured runs', as its streams took turns in another way."""
-    assert [miss for miss in misses(722060235, tmp_path) if miss[2] != "gpu_time"] == []
+    missed = misses(722060235, tmp_path)
+    assert [miss for miss in missed if miss[2] != "gpu_time"] == []
+    if missed:
+        pytest.xfail("GPU times are up to 15% low: unmeasured, its streams take other turns")
 
 
 def test_a_listed_kernel_that_runs_beside_a_copy_within_the_card(tmp_path):

@@ -28,10 +28,12 @@ def _steps_in_gaps(rows: Array, span: Array) -> Array:
 
 
 def _filled(rates: Array, times: Array, activities: Activities) -> Array:
-    """The rates between those times. One that is NaN becomes the mean that far from the same end of
-    its activity's pieces, or as far in as any of them was seen."""
+    """Replaces each NaN among the rates between those times. It gets the mean rate of its
+    activity at the same distance from a piece's nearer end, or at the deepest one seen."""
+    if (known := ~np.isnan(rates[:, 0])).all() or not known.any():
+        return rates
     middles, seconds = (times[1:] + times[:-1]) / 2, np.diff(times)
-    piece, known = np.searchsorted(activities.bounds, middles) - 1, ~np.isnan(rates[:, 0])
+    piece = np.searchsorted(activities.bounds, middles) - 1
     before, after = middles - activities.bounds[piece], activities.bounds[piece + 1] - middles
     step = np.minimum(np.minimum(before, after) / STEP, STEPS - 1).astype(np.int64)
     end = 2 * activities.of_piece[piece].astype(np.int64) + (after < before)
