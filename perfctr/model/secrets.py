@@ -37,9 +37,10 @@ _RANDOM_TEXT = re.compile(r"(?=\D*\d)[A-Za-z0-9+=]{20,}|[0-9a-f-]{36}")
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]+)"
 _QUOTED = r"""\\"[^"]*\\"|"(?:\\.|[^"\\])*"|'[^']*'"""
 _BARE = r"""(?:\\.|[^\s;&|'"`\\])"""
-# What stands before a value: NAME=, ["NAME"] =, "NAME":, a header's NAME:, --NAME or "--NAME",.
+# What stands before a value: NAME=, ["NAME"] =, "NAME":, a header's NAME:, --NAME or "NAME",.
 _LABEL = re.compile(
-    _NAME + r"""(?P<joint>(?:["']\])? ?=(?!=) ?|(?:\\?["'] *)?: *|(?:["'],?)?(?:\s|\\\n)+)"""
+    _NAME
+    + r"""(?P<joint>(?:\\?["']\])? *=(?!=) *|(?:\\?["'] *)?: *|\\?["'],\s*|["']?(?:\s|\\\n)+)"""
 )
 _VALUE = re.compile(
     rf"""\[\s*(?:(?:{_QUOTED})[\s,]*)+\]|\$?(?:{_QUOTED})(?:{_QUOTED}|(?![],)}}]){_BARE})*"""
@@ -47,15 +48,22 @@ _VALUE = re.compile(
     rf"""|["']?{_BARE}+(?:["'][^\s"']+["']{_BARE}*)*""",
     re.DOTALL,
 )
+_TAKES_SEVERAL = re.compile(r"--.*api[_-]keys")  # all values up to the next option
+_MORE_VALUES = re.compile(rf"(?: +(?![-<>]|\d>)(?:{_QUOTED}|{_BARE}+))*")
 _HEADER_VALUE = re.compile(r"""[^"'\n\\]+""")
 _AUTH_SCHEME = re.compile(r"(?:Bearer|Basic|Token) +", re.IGNORECASE)
 _OPTION = re.compile(r"""["']?(--\w|-[A-Za-z]$)""")
 # A whole argument such as NAME=VALUE, or --env=NAME=VALUE.
-_ASSIGNMENTS = [re.compile(rf"(?s){option}([\w.+-]+)=(.*)") for option in ("", r"--[\w-]+=")]
+_ASSIGNMENTS = [re.compile(rf"(?s){option}([\w.+-]+)=(.*)") for option in ("", r"-[\w-]+=")]
 _USER_OPTIONS = ("-u", "--user", "--proxy-user")  # curl's, which take USER:PASSWORD
 
 # Each of these is replaced by its first group and the mask.
-_PASSWORD_IN_URL = re.compile(r"""(://[^\s/:]*:)(?!\d+[/'])(?:(?!://)[^\s"])+(?=@(?!sha256:))""")
+_PASSWORD_IN_URL = re.compile(
+    r"""(\b(?:postgres|mysql|mongodb|redis|amqp)[\w+]{0,20}://[^\s/:]*:  # with no @ in their paths
+         | ://[^\s/:]*:(?!\d+/))
+        (?!\d+['"]\W) (?:(?!://|"[,:;)}\]])\S)+ (?=@(?!sha256:))""",
+    re.VERBOSE,
+)
 _TOKEN_IN_URL = re.compile(r"(?i)((?:http|redis)s?://)[^\s/:@]+(?=(?::|:x-oauth-basic)?@)")
 _USER_AND_PASSWORD = re.compile(r"""((?<!\S)-[fksSL]*u[A-Za-z][\w.@-]*:)[^\s"']+""")  # curl -ume:x
 _WEBHOOK = re.compile(r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]+")
@@ -79,12 +87,6 @@ def _last_two_words(name: str) -> list[str]:
     """Of a name such as --api-key, API_KEY or apiKey."""
     words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", _TRAILING_WORD.sub("", name))
     return [word.lower() for word in ["", "", *words][-2:]]
-
-
-def _may_be_secret(name: str) -> bool:
-    last = _last_two_words(name)[1]
-    by_ending = _SECRET_ENDINGS.search(last) or _AMBIGUOUS_ENDINGS.fullmatch(last)
-    return bool(by_ending or _VARIANT.search(name)) or name in _USER_OPTIONS
 
 
 def _is_secret(name: str, value: str) -> bool:
@@ -113,20 +115,32 @@ def _masked_value(name: str, value: str) -> str:
     return (scheme[0] if scheme else "") + MASK
 
 
+def _may_be_secret(name: str, beginning: str) -> bool:
+    """By the beginning of its value, as the end can be far off."""
+    random = _RANDOM_TEXT.match(beginning.lstrip("\\\"'[$ "))
+    return name in _USER_OPTIONS or _is_secret(name, random[0] if random else MASK)
+
+
 def _value_after(label: re.Match[str], text: str) -> tuple[int, int] | None:
     """Where in the text that label's value is, without its quotes."""
     name, joint, start = label["name"], label["joint"].strip(), label.end()
-    if not _may_be_secret(name):
-        return None
     is_option = "=" not in joint and ":" not in joint
-    if is_option and not name.startswith("-"):
+    before = text[max(label.start() - 3, 0) : label.start()]
+    # As in setdefault("NAME", ...).
+    is_variable = name.isupper() and "," in joint and before.rstrip("\\\"'").endswith("(")
+    if is_option and not (name.startswith("-") or is_variable):
         return None
-    opening = text[label.start() - 1 : label.start()]
+    if not _may_be_secret(name, text[start : start + 100]):
+        return None
+    opening = before[-1:]
     if joint == "=" and opening in ("'", '"') and (end := text.find(opening, start)) > start:
         return start, end  # "NAME=a b"
     found = (joint == ":" and _HEADER_VALUE.match(text, start)) or _VALUE.match(text, start)
     if not found or (is_option and _OPTION.match(found[0])):
         return None
+    more = _TAKES_SEVERAL.fullmatch(name) and is_option and _MORE_VALUES.match(text, found.end())
+    if more and more[0]:
+        return start, more.end()
     if items := re.fullmatch(r"""(?s)\[\s*(\\?["'])(.*?)\1[\s,]*\]""", found[0]):
         return start + items.start(2), start + items.end(2)
     quote = re.match(r"""\\?["']""", found[0])
@@ -160,12 +174,11 @@ def _masked_argument(previous: str, argument: str) -> str:
 
 
 def masked(command: Sequence[str]) -> list[str]:
-    """The command with each secret replaced by the mask. An option such as --api-keys takes all
-    values up to the next option."""
+    """The command with each secret replaced by the mask."""
     shown, previous = [], ""
     for argument in command:
         shown.append(_masked_argument(previous, argument))
-        takes_more = re.fullmatch(r"--.*api[_-]keys", previous) and not argument.startswith("-")
+        takes_more = _TAKES_SEVERAL.fullmatch(previous) and not argument.startswith("-")
         previous = previous if takes_more else argument
     return shown
 

@@ -218,6 +218,9 @@ def test_a_metric_s_help_is_the_same_whatever_its_group_calls_it():
         "env API_KEY_OPENAI=@@ HF_TOKEN_RO=@@ SSHPASS=@@ app --new-secret=@@ --smtp-pass @@",
         "curl -ume:@@ --api-keys @@  @@ -- train.py --passwords @@",
         "sh -c 'curl -sume:@@ https://host'",
+        """python -c "os.environ.setdefault('HF_TOKEN','@@'); os.putenv('API_KEY', '@@')" """,
+        """python -c "os.environ['HF_TOKEN']  =  '@@'; run(['app','--token','@@'])" """,
+        "sh -c 'serve --api-keys @@ @@ --port 80; serve --api-keys @@ @@ > log && true'",
         "env NEW_TOKEN_SECRET=@@ FIRST_TOKEN_KEY=@@ SECRET_KEY_OLD=@@ OPENAI_API_KEY_GPT4=@@ app",
     ],
 )
@@ -238,7 +241,10 @@ def test_a_secret_is_masked_and_the_rest_stays(line):
         ("--vendor-key=" + "0a" * 16, "--vendor-key=***"),
         ("mysql://me:p@ss/w0rd@host/db", "mysql://me:***@host/db"),
         ("postgres://me:a'b@host/db", "postgres://me:***@host/db"),
+        ("postgresql+asyncpg://me:123/ab@host/db", "postgresql+asyncpg://me:***@host/db"),
+        ('https://me:a"b@host', "https://me:***@host"),
         ("--env=PASSWORD=a&b", "--env=PASSWORD=***"),
+        ("-e=PASSWORD=a&b", "-e=PASSWORD=***"),
         ('{"api_keys": ["a", "b"], "n": 2}', '{"api_keys": ["***"], "n": 2}'),
         ('{"api_keys":[ "a" , "b" ],"n":2}', '{"api_keys":[ "***" ],"n":2}'),
         ("env PASSWORD=$'a b' app", "env PASSWORD=*** app"),
@@ -260,6 +266,8 @@ def test_secrets_of_known_shapes_or_with_punctuation_are_masked_whole(word, expe
         "env TOKEN_BUDGET=4096 HF_TOKEN_CACHE=/a app -url=http://host:8080/x -use_gpu=cuda:0",
         "app --num-secrets 4 --no-secrets train.py --ssh-key id_rsa",
         """python -c "f('tcp://localhost:29500');y=a@b; batch['token'] == 5" """,
+        """app '{"url":"redis://host:6379","mail":"a@b","also":"http://host:x","to":"c@d"}'""",
+        """python -c "f(['HF_TOKEN', 'HOME']); g('token', 3)" """,
         "docker run -u 1000:1000 image python -u train.py",
         "sh -c 'app --max-tokens 512 --use-auth-token --key-dim=64'",
     ],
@@ -268,7 +276,9 @@ def test_ordinary_arguments_stay_readable(line):
     assert masked(shlex.split(line)) == shlex.split(line)
 
 
-@pytest.mark.parametrize("part", ["a", "a=", "token='", "x://a:", "-u ", "eyJ", "--key ", "A-"])
+@pytest.mark.parametrize(
+    "part", ["a", "a=", "token='", "x://a:", "-u ", "eyJ", "--key ", "A-", "x_key=", " ", "redis"]
+)
 def test_the_longest_argument_is_masked_in_a_moment(part):
     began = time.process_time()
     masked(["sh", "-c", part * (2**17 // len(part))])
