@@ -52,11 +52,13 @@ def work_only_in_a_gap(fake, group, work):
             send("KILL", sampler)
             gpu.launch(1.5, read=1e9); gpu.sync()
     """
-    return fake.python(f"-g {group}", PRELUDE + code)["job"]
+    return fake.python(f"-g {group}", PRELUDE + code, FAKE_PEAK_G=2)["job"]
 
 
-def test_flops_that_lie_only_in_a_gap_are_not_exactly_0(fake):
-    flops = work_only_in_a_gap(fake, "FLOPS_DP", "dfma=1e9")["dp_flops"]
+@pytest.mark.parametrize("group", ["FLOPS_DP", "ROOFLINE"])
+def test_flops_that_lie_only_in_a_gap_are_in_the_interval(fake, group):
+    flops = work_only_in_a_gap(fake, group, "dfma=1e11")["dp_flops"]
+    assert flops.ends[0] == 0 and 2e11 < flops.ends[1] < 1e13
     assert flops.quality == "estimated" and flops.coverage < 0.95 and "lost" in flops.reason
 
 

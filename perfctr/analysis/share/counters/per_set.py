@@ -36,6 +36,7 @@ from perfctr.model.intervals import Array
 # Patched launches of 2 GB have read up to 0.4% more, and each finds the cache cold. Their writes
 # have no such bound: counting instructions has written 1.4 GB in one launch.
 PATCHED_READS, CACHE = 0.05, 60e6
+PEAK = ".peak_sustained_elapsed.per_second"
 SCRAP_SECONDS, SCRAP_SHARE = 4 * FINEST, 0.05  # of work with one kernel, beside that with several
 
 
@@ -109,20 +110,24 @@ class SetCounts:
                 ceilings[own] = max(map(pipe.ceiling, self.kernels_of(own) or [Kernel()]))
         return ceilings
 
+    def _peak_rate(self, pipe: str) -> float:
+        """A pipe counts no faster than the SMs can issue instructions. 0 if that is not known."""
+        levels = self._rows["counts"] / np.maximum(self._rows["seconds"], TINY)[:, None]
+        highest = dict(zip(self._sampler.counters, np.fmax.reduce(levels, initial=0), strict=True))
+        slots = highest.get(f"{self._table.warp_instructions}.peak_sustained", 0)
+        issue = slots * highest.get(self._table.kernel_cycles + PEAK, 0)
+        return float(highest.get(pipe + PEAK, issue))
+
     def _unsampled(self, source: str, kinds: tuple[int, ...]) -> tuple[Array, Array]:
         """What each set's work with no samples probably counted, and the most that it did."""
-        at, gaps, heaviest = (
-            self._sampler.counters.index(source),
-            self._gaps,
-            self._sampler.state.heaviest,
-        )
+        at, gaps = self._sampler.counters.index(source), self._gaps
+        heaviest = self._sampler.state.heaviest
         if not goes_on_when_idle(source):
             seconds, counts = gaps.seconds[list(kinds)], gaps.counts[list(kinds), :, at]
-            most = (
-                seconds.sum(axis=0)
-                * heaviest_rate(heaviest, at, gaps.stretch)
-                * self._ceilings(source)
-            )
+            rates = heaviest_rate(heaviest, at, gaps.stretch)
+            if at in self._sampler.pipes and not rates.any():  # it may have been used only in gaps
+                rates = rates + self._peak_rate(source)
+            most = seconds.sum(axis=0) * rates * self._ceilings(source)
             return np.maximum(counts.sum(axis=0), 0), most
         lost = self._clean_lost * (MIXED in kinds and adds_up(source))
         counts = self._sum(self._rows["counts"][:, at], (MIXED, SOLE))
