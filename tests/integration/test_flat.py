@@ -371,6 +371,22 @@ def test_past_the_limit_on_listing_a_kernel_s_interval_holds_the_truth(fake, cou
     assert len(calls) == 4
 
 
+@pytest.mark.soak
+def test_past_a_million_launches_a_kernel_s_time_is_a_lower_bound(fake):
+    code = """
+        gpu.use()
+        for kernel, batches in (("early", 6000), ("late", 1500)):
+            for _ in range(batches):
+                for _ in range(200): gpu.launch(1e-5, kernel=kernel)
+                gpu.sync()
+    """
+    run = fake.python("-g TIME", code, marked=False)
+    for kernel, seconds in (("early", 12), ("late", 3)):
+        least, most = run[kernel]["gpu_time"].ends
+        assert least < seconds < most < 2 * seconds
+        assert "first 1,000,000" in run[kernel]["calls"].reason
+
+
 def test_counts_are_unavailable_once_the_library_has_run_out_of_memory(tmp_path):
     run = synthetic.Run(tmp_path, synthetic.COUNTERS[0])
     run.go_on(1, 10)
