@@ -13,6 +13,7 @@ from perfctr.nvidia.cupti import SIBLINGS
 from perfctr.nvidia.failure import (
     NOT_IMPLEMENTED,
     OLD_SAMPLER,
+    SAMPLER_CLOCK,
     SAMPLER_PROCESS,
     WSL_SAMPLER,
     VendorError,
@@ -247,6 +248,9 @@ def find_causes(evidence: Evidence) -> list[Cause]:
     if evidence.failure and evidence.failure.call == SAMPLER_PROCESS:
         remedy = "Check whether a limit on memory or processes, or another program, ends it."
         return [Cause("sampler_ended", f"{SAMPLER_PROCESS} {evidence.failure.detail}", remedy)]
+    if evidence.failure and evidence.failure.call == SAMPLER_CLOCK:
+        problem = f"CUPTI's sampler gives {evidence.failure}"
+        return [Cause("sampler_clock", problem, "Try again, or add --counting windows.")]
     if evidence.failure and evidence.failure.call in (OLD_SAMPLER, WSL_SAMPLER):
         problem = f"CUPTI has no usable sampler for {evidence.failure}"
         return [Cause("no_sampler", problem, "Without -t and -S, windows count instead.")]

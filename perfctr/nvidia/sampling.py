@@ -17,7 +17,7 @@ from perfctr.nvidia.calls import Call, call
 from perfctr.nvidia.clock import unix_offset_ns
 from perfctr.nvidia.cupti import SAMPLING, Cupti
 from perfctr.nvidia.evaluation import Evaluator
-from perfctr.nvidia.failure import VendorError
+from perfctr.nvidia.failure import SAMPLER_CLOCK, VendorError
 
 HARDWARE_BUFFER = 64 << 20
 # Samples that do not fit the image are lost, so a drain needs room for those that come meanwhile.
@@ -34,6 +34,9 @@ CYCLES_PER_SECOND = 1.4e9  # roughly: each sample has its own timestamps
 LONGEST_BY_TIME, LONGEST_BY_CYCLES = 1.5, 8
 FEW_EVENTS = 10_000  # in a sample. So many sectors of L2 are the traffic of an idle card
 SEVERAL = 3  # samples. CUPTI garbles the times of one now and then, which is no loss to speak of
+# Seconds by which samples may seem to lie before their start or in the future. The analysis finds
+# an offset of up to twice as much, and would give work to the wrong regions beyond that.
+MOST_OFFSET = 4e-3
 
 
 class Sample(NamedTuple):
@@ -96,7 +99,7 @@ class Sampler:
         self._taken = 0  # of the image's samples
         self._offset = unix_offset_ns()
         self._last_end: int | None = None
-        self._interval = self._drained_at = 0.0
+        self._interval = self._started_at = self._drained_at = 0.0
         self._spare = LEAST_SPARE
         # An image often ends with part of a sample, such as most TPCs' counts. The next image then
         # has only the rest, and calls that sample complete.
@@ -124,6 +127,7 @@ class Sampler:
         self._memory = mmap.mmap(-1, self._size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
         self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._memory))
         self._interval, self._drained_at = interval, time.monotonic()
+        self._started_at = self._drained_at
         self._last_end, self._early_parts, self._offset = None, [], unix_offset_ns()
 
     def _resize_image(self, samples: int) -> None:
@@ -156,6 +160,17 @@ class Sampler:
             ):
                 self._offset = offset
         return (start - self._offset) / 1e9, (end - self._offset) / 1e9
+
+    def _check_clock(self, times: Call, count: int) -> None:
+        """By the image's first and last few samples, as the times of one may be garbled."""
+        ends, few = [], min(SEVERAL, count)
+        for index in (*range(few), *range(count - few, count)):
+            times.params.sampleIndex = index
+            ends.append((times().endTimestamp - self._offset) / 1e9)
+        early, late = self._started_at - max(ends[:few]), min(ends[few:]) - time.monotonic()
+        if max(early, late) > MOST_OFFSET:
+            off = f"{1e3 * max(early, late):.0f} ms {'early' if early > 0 else 'late'}"
+            raise VendorError(SAMPLER_CLOCK, detail=f"at least {off}")
 
     def _computed(self, values: list[float]) -> list[float]:
         read = dict(zip(self._counters, values, strict=True))
@@ -190,6 +205,8 @@ class Sampler:
                     batch.samples.append(Sample(began, ended, values(index, ended)))
             if end > start or self._last_end is None:
                 self._last_end = end
+        if count > 1:
+            self._check_clock(times, count)
         self._early_parts = [values(index) for index in range(count, found.numPopulatedSamples)]
         self._taken = count or self._room
         return batch

@@ -25,7 +25,7 @@
  *   FAKE_PEERS_READY  NCCL's kernels end by themselves
  *   FAKE_LOG    all work is logged, even if it draws no power and no sampler runs
  *   FAKE_LOSE   FIRST:COUNT  the sampler loses that many samples from that one with work on
- *   FAKE_LATE_US  the sampler's timestamps are that late
+ *   FAKE_LATE_US  the sampler's timestamps are that late, or only after start FAKE_LATE_START
  *   FAKE_SAMPLE_US  the host takes that long to read each of its samples
  *   FAKE_CUPTI_12_6  CUPTI is that release, whose sampler cannot keep the latest samples
  *   FAKE_SENSOR the best power sensor that NVML offers: samples, counter, instant or none

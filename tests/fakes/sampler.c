@@ -112,7 +112,10 @@ CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params *p) {
     CUpti_PmSampling_Object *sampler = p->pPmSamplingObject;
     sampler->claim = shared_file("counters", sampler->device, "we");
     sampler->next = seconds_on(CLOCK_MONOTONIC);
-    sampler->offset = unix_offset();
+    static int starts;
+    starts++;
+    const bool late = setting("FAKE_LATE_START", starts) == starts;
+    sampler->offset = unix_offset() + late * setting("FAKE_LATE_US", 0) * 1e-6;
     if (flock(fileno(sampler->claim), LOCK_EX | LOCK_NB))
         return CUPTI_ERROR_HARDWARE_BUSY;
     fclose(shared_file("sampling", sampler->device, "w"));
@@ -272,7 +275,7 @@ cuptiPmSamplingCounterDataGetSampleInfo(CUpti_PmSampling_CounterData_GetSampleIn
     const struct range *range =
         &((const struct image *)p->pCounterDataImage)->ranges[p->sampleIndex];
     pass_time(setting("FAKE_SAMPLE_US", 0) * 1e-6);
-    const double offset = p->pPmSamplingObject->offset + setting("FAKE_LATE_US", 0) * 1e-6;
+    const double offset = p->pPmSamplingObject->offset;
     p->startTimestamp = unix_ns(range->start, offset);
     p->endTimestamp = unix_ns(range->end, offset);
     return 0;

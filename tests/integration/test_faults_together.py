@@ -42,6 +42,27 @@ def test_a_second_gpu_is_first_used_while_the_sampler_restarts(fake, kills):
     assert [gpu.counting for gpu in run.result.gpus] == ["continuous"] * 2
 
 
+@pytest.mark.parametrize("late", [40_000, -20_000])
+def test_a_sampler_that_restarts_with_a_clock_far_off_is_started_once_more(fake, late):
+    code = """
+        gpu.use()
+        steps("before", 20); gpu.sync(); fault(); steps("after", 100); steps("last", 20, kernel=4)
+    """
+    run = fake.python("-g ROOFLINE", PRELUDE + code, FAKE_LATE_US=late, FAKE_LATE_START=2)
+    assert sum("timestamps" in incident for incident in run.result.incidents) == 1
+    assert covers(run["last"]["dram_read_bytes"], 2e10, width=0.02)
+
+
+@pytest.mark.parametrize("late", [40_000, -20_000])
+def test_windows_count_if_the_sampler_s_clock_is_far_off_from_the_start(fake, late):
+    code = """
+        gpu.use(); steps("all", 20)
+    """
+    run = fake.python("-g MEM", PRELUDE + code, FAKE_LATE_US=late)
+    assert run.result.gpus[0].counting == "windows" and "timestamps" in run.stderr
+    assert covers(run["all"]["dram_read_bytes"], 2e10, width=1)
+
+
 def work_only_in_a_gap(fake, group, work):
     code = f"""
         gpu.use()
