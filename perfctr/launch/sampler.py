@@ -116,6 +116,7 @@ class Sampling(Helper):
             (later or own).callback(self._await_release, supervisor)
             try:
                 yield self
+                supervisor.hurry(self)
                 self._await_last_samples()
             finally:
                 self._box.set("all", "ended")

@@ -32,11 +32,16 @@ _HARMLESS_QUALIFIERS = re.compile(
     r"bos|eos|eot|pad|unk|sep|cls|mask|stop|start|end|special|image|placeholder|first|last|next"
     r"|new|max|min|num|per|no"
 )
-_RANDOM_TEXT = re.compile(r"(?=\D*\d)[A-Za-z0-9+=]{20,}|[0-9a-f-]{36}")
+_SWITCH = re.compile(r"true|false|none", re.IGNORECASE)
+_COUNT_OR_WORD = re.compile(r"\d{1,7}|[A-Za-z]{1,7}")  # as after --input-token
+_RANDOM_TEXT = re.compile(
+    r"(?=[A-Za-z+=]{0,19}\d)[A-Za-z0-9+=]{20}|[0-9a-f-]{36}|^(?=.*[A-Z])[A-Za-z0-9+/]{40}(?![\w./])"
+)
 
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]+)"
 _QUOTED = r"""\\"[^"]*\\"|"(?:\\.|[^"\\])*"|'[^']*'"""
-_BARE = r"""(?:\\.|[^\s;&|'"`\\])"""
+_NEXT_SETTING = r",[\w.-]{1,99}="  # in a list such as token=...,dtype=half
+_BARE = rf"""(?:\\.|(?!{_NEXT_SETTING})[^\s;&|'"`\\])"""
 # What stands before a value: NAME=, ["NAME"] =, "NAME":, a header's NAME:, --NAME or "NAME",.
 _LABEL = re.compile(
     _NAME
@@ -52,10 +57,13 @@ _TAKES_SEVERAL = re.compile(r"--.*api[_-]keys")  # all values up to the next opt
 _MORE_VALUES = re.compile(rf"(?: +(?![-<>]|\d>)(?:{_QUOTED}|{_BARE}+))*")
 _HEADER_VALUE = re.compile(r"""[^"'\n\\]+""")
 _AUTH_SCHEME = re.compile(r"(?:Bearer|Basic|Token) +", re.IGNORECASE)
-_OPTION = re.compile(r"""["']?(--\w|-[A-Za-z]$)""")
+_OPTION = re.compile(r"""["']?(--\w|-[A-Za-z]$|\d?>+$|<$)""")  # or a redirection
 # A whole argument such as NAME=VALUE, or --env=NAME=VALUE.
-_ASSIGNMENTS = [re.compile(rf"(?s){option}([\w.+-]+)=(.*)") for option in ("", r"-[\w-]+=")]
-_USER_OPTIONS = ("-u", "--user", "--proxy-user")  # curl's, which take USER:PASSWORD
+_ASSIGNMENTS = [
+    re.compile(rf"(?s){option}([\w.+-]+)=(.*?)(?={_NEXT_SETTING}|$)")
+    for option in ("", r"-[\w-]+=")
+]
+_USER_OPTION = re.compile(r"-[fksSL]*u|--(proxy-)?user")  # curl's, which take USER:PASSWORD
 
 # Each of these is replaced by its first group and the mask.
 _PASSWORD_IN_URL = re.compile(
@@ -66,6 +74,7 @@ _PASSWORD_IN_URL = re.compile(
 )
 _TOKEN_IN_URL = re.compile(r"(?i)((?:http|redis)s?://)[^\s/:@]+(?=(?::|:x-oauth-basic)?@)")
 _USER_AND_PASSWORD = re.compile(r"""((?<!\S)-[fksSL]*u[A-Za-z][\w.@-]*:)[^\s"']+""")  # curl -ume:x
+_AFTER_A_WORD = re.compile(r"""(\b(?:Bearer|wandb login(?: --\S+)*) +)[\w.~+/=-]{16,}""")
 _WEBHOOK = re.compile(r"(hooks\.slack\.com/services/|discord\.com/api/webhooks/)[\w/-]+")
 _KNOWN_TOKEN = re.compile(
     r"""(?<![\w-])()(?:
@@ -81,6 +90,14 @@ _KNOWN_TOKEN = re.compile(
     )""",
     re.VERBOSE,
 )
+_BY_SHAPE = (
+    _TOKEN_IN_URL,
+    _PASSWORD_IN_URL,
+    _USER_AND_PASSWORD,
+    _AFTER_A_WORD,
+    _WEBHOOK,
+    _KNOWN_TOKEN,
+)
 
 
 def _last_two_words(name: str) -> list[str]:
@@ -91,22 +108,23 @@ def _last_two_words(name: str) -> list[str]:
 
 def _is_secret(name: str, value: str) -> bool:
     qualifier, last = _last_two_words(name)
+    if _SWITCH.fullmatch(value):
+        return False
     if _VARIANT.search(name) or last.startswith("passw") or last == "secret":
         return True
     if _HARMLESS_QUALIFIERS.fullmatch(qualifier) or name == "PWD":
         return False
+    surely = not qualifier or name.isupper() or bool(_SECRET_QUALIFIERS.fullmatch(qualifier))
     if _SECRET_ENDINGS.search(last):
-        return True
+        return surely or last != "token" or not _COUNT_OR_WORD.fullmatch(value)
     if not _AMBIGUOUS_ENDINGS.fullmatch(last) or re.fullmatch(r"[\d.]{1,3}", value):
         return False
-    if not qualifier or name.isupper():
-        return True
-    return bool(_SECRET_QUALIFIERS.fullmatch(qualifier) or _RANDOM_TEXT.fullmatch(value))
+    return surely or bool(_RANDOM_TEXT.search(value))
 
 
 def _masked_value(name: str, value: str) -> str:
     """The value of an option, a variable or a header, as it may be shown."""
-    if name in _USER_OPTIONS:
+    if _USER_OPTION.fullmatch(name):
         user, _, password = value.partition(":")
         return f"{user}:{MASK}" if password and not (user + password).isdecimal() else value
     if not value or not _is_secret(name, value):
@@ -115,22 +133,17 @@ def _masked_value(name: str, value: str) -> str:
     return (scheme[0] if scheme else "") + MASK
 
 
-def _may_be_secret(name: str, beginning: str) -> bool:
-    """By the beginning of its value, as the end can be far off."""
-    random = _RANDOM_TEXT.match(beginning.lstrip("\\\"'[$ "))
-    return name in _USER_OPTIONS or _is_secret(name, random[0] if random else MASK)
-
-
 def _value_after(label: re.Match[str], text: str) -> tuple[int, int] | None:
     """Where in the text that label's value is, without its quotes."""
     name, joint, start = label["name"], label["joint"].strip(), label.end()
-    is_option = "=" not in joint and ":" not in joint
-    before = text[max(label.start() - 3, 0) : label.start()]
-    # As in setdefault("NAME", ...).
-    is_variable = name.isupper() and "," in joint and before.rstrip("\\\"'").endswith("(")
-    if is_option and not (name.startswith("-") or is_variable):
+    before, ahead = text[max(label.start() - 3, 0) : label.start()], text[start : start + 60]
+    # A value's end can be far off, and so is looked for only if its beginning may be a secret's.
+    if not (_USER_OPTION.fullmatch(name) or _is_secret(name, ahead + MASK)):
         return None
-    if not _may_be_secret(name, text[start : start + 100]):
+    is_option = "=" not in joint and ":" not in joint
+    in_call = name.isupper() and "," in joint and before.rstrip("\\\"'").endswith("(")
+    named = in_call or ("_" in name and _RANDOM_TEXT.search(ahead.partition(" ")[0]))
+    if (is_option and not name.startswith("-") and not named) or (joint, before[-1:]) == (":", "/"):
         return None
     opening = before[-1:]
     if joint == "=" and opening in ("'", '"') and (end := text.find(opening, start)) > start:
@@ -150,7 +163,7 @@ def _value_after(label: re.Match[str], text: str) -> tuple[int, int] | None:
 
 def masked_text(text: str) -> str:
     """For text that may hold several words, such as a shell's script."""
-    for pattern in (_TOKEN_IN_URL, _PASSWORD_IN_URL, _USER_AND_PASSWORD, _WEBHOOK, _KNOWN_TOKEN):
+    for pattern in _BY_SHAPE:
         text = pattern.sub(rf"\1{MASK}", text)
     parts: list[str] = []
     done = 0
@@ -168,8 +181,9 @@ def _masked_argument(previous: str, argument: str) -> str:
         argument = _masked_value(previous, argument)
     is_script = re.fullmatch(r"-[a-z]*c", previous)  # in which a value ends at a space
     for pattern in () if is_script else _ASSIGNMENTS:
-        if found := pattern.fullmatch(argument):
-            argument = argument[: found.start(2)] + _masked_value(found[1], found[2])
+        if found := pattern.match(argument):
+            shown = _masked_value(found[1], found[2])
+            argument = argument[: found.start(2)] + shown + argument[found.end() :]
     return masked_text(argument)
 
 

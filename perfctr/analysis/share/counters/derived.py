@@ -194,6 +194,16 @@ class Derived:
             sole + patched.scaled(1.0 * mostly_sole),
         )
         parts = [(c, self._factors(pipe, k, c)) for c, k in ((mixed, MIXED), (sole, SOLE))]
+        at_peak = self._sets.unlike_at_peak(source)
+
+        def only_in_gaps(at: int) -> Array:
+            """The most of that column in regions whose samples have no flops of its family."""
+            whole = next((whole for whole, own in pipe.sums.items() if at in own), at)
+            shown = counted[whole] + sum(c.value * found[0][whole] for c, found in parts)
+            most = np.zeros(len(at_peak))
+            for own in np.flatnonzero(at_peak * (shown < 1)).tolist():
+                most[own] = at_peak[own] * self._highest_of_kernels(pipe, own)[at]
+            return members.per_region(most) * (members.per_region(shown) < 1)
 
         def column(at: int) -> Column:
             first, second = (
@@ -208,6 +218,7 @@ class Derived:
             )
             both = first + second
             both = replace(both, value=both.value + counted[at]).per_region(members)
+            both.most += only_in_gaps(at)
             return self._sets.working.completed(both)
 
         count = len(pipe.counters)

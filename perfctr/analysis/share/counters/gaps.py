@@ -58,6 +58,7 @@ class Gaps:
         shape = KINDS, len(lacking)
         self.seconds = np.zeros(shape)
         self.counts = np.zeros((*shape, likes["counts"].shape[1]))
+        self.unlike = np.zeros(len(lacking))  # the seconds that are like no span with a sample
         self.stretch = np.zeros(len(lacking))  # how long one piece of that work is
         self.unmatched = np.zeros(len(lacking))  # the seconds of sets that have no sample at all
         likes = summed(likes[lacking[likes["set"]] > 0], "set", "kind", "pace")
@@ -67,6 +68,7 @@ class Gaps:
                 continue
             seconds *= min(lacking[own] / seconds.sum(), 1)
             np.add.at(self.seconds[:, own], rows["kind"], seconds)
+            self.unlike[own] = seconds[rows["sampled"] == 0].sum()
             self.stretch[own] = min(seconds.sum(), rows["seconds"].sum() / rows["spans"].sum())
             if rows["sampled"].any():
                 np.add.at(self.counts[:, own], rows["kind"], _rates(rows) * seconds[:, None])

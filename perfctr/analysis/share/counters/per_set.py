@@ -110,24 +110,29 @@ class SetCounts:
                 ceilings[own] = max(map(pipe.ceiling, self.kernels_of(own) or [Kernel()]))
         return ceilings
 
-    def _peak_rate(self, pipe: str) -> float:
-        """A pipe counts no faster than the SMs can issue instructions. 0 if that is not known."""
+    def unlike_at_peak(self, pipe: str) -> Array:
+        """What each set's work that is like none with samples can have counted on that pipe, which
+        is no faster than the SMs can issue instructions. It is 0 where that is not known."""
         levels = self._rows["counts"] / np.maximum(self._rows["seconds"], TINY)[:, None]
         highest = dict(zip(self._sampler.counters, np.fmax.reduce(levels, initial=0), strict=True))
         slots = highest.get(f"{self._table.warp_instructions}.peak_sustained", 0)
         issue = slots * highest.get(self._table.kernel_cycles + PEAK, 0)
-        return float(highest.get(pipe + PEAK, issue))
+        return self._gaps.unlike * float(highest.get(pipe + PEAK, issue))
 
     def _unsampled(self, source: str, kinds: tuple[int, ...]) -> tuple[Array, Array]:
         """What each set's work with no samples probably counted, and the most that it did."""
-        at, gaps = self._sampler.counters.index(source), self._gaps
-        heaviest = self._sampler.state.heaviest
+        at, gaps, heaviest = (
+            self._sampler.counters.index(source),
+            self._gaps,
+            self._sampler.state.heaviest,
+        )
         if not goes_on_when_idle(source):
             seconds, counts = gaps.seconds[list(kinds)], gaps.counts[list(kinds), :, at]
-            rates = heaviest_rate(heaviest, at, gaps.stretch)
-            if at in self._sampler.pipes and not rates.any():  # it may have been used only in gaps
-                rates = rates + self._peak_rate(source)
-            most = seconds.sum(axis=0) * rates * self._ceilings(source)
+            most = (
+                seconds.sum(axis=0)
+                * heaviest_rate(heaviest, at, gaps.stretch)
+                * self._ceilings(source)
+            )
             return np.maximum(counts.sum(axis=0), 0), most
         lost = self._clean_lost * (MIXED in kinds and adds_up(source))
         counts = self._sum(self._rows["counts"][:, at], (MIXED, SOLE))
