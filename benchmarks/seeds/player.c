@@ -174,7 +174,7 @@ static void launch(void) {
     a.level = number();
     a.data = (unsigned *)(number() ? WORD(data) : WORD(no_data));
     const int stopwatch = number();
-    if (stopwatch >= 0 && !marker_start)
+    if (stopwatch >= 0) /* under perfctr too, as it takes a little time */
         a.stopwatch = (struct stopwatch *)stopwatches + stopwatch;
     void *parameters[] = {&a};
     CUDA(cuLaunchKernel, kernel, blocks, 1, 1, BLOCK_THREADS, 1, 1, 0, stream, parameters, NULL);
