@@ -1,4 +1,4 @@
-"""Programs of benchmarks/seeds as an H200 ran them, held to their known answers."""
+"""Programs of benchmarks/seeds as an H100 or H200 ran them, held to their known answers."""
 
 import subprocess
 import sys
@@ -11,7 +11,7 @@ from benchmarks.seeds.judge import judge_run
 
 
 def recorded(seed, folder):
-    archive = TESTS / f"data/recordings/h200-seed-{seed}.tar.xz"
+    (archive,) = TESTS.glob(f"data/recordings/*-seed-{seed}.tar.xz")
     subprocess.check_call(["tar", "-xf", archive], cwd=folder)
     return judge_run(folder / str(seed))[0]
 
@@ -104,3 +104,12 @@ def test_streams_that_cross_markers_while_a_patched_launch_outlasts_its_wait(tmp
     assert missed <= {("phase0", "hp_flops", "missed")}
     if missed:
         pytest.xfail("the FP16 flops of the region around them are 99% low, at ±66%")
+
+
+def test_the_flops_of_a_kernel_that_no_burst_has_traced(tmp_path):
+    """It comes first in its region, and runs beside a traced one on another stream."""
+    cases = {(case.name, case.metric): case for case in recorded(339701166, tmp_path)}
+    case = cases["solve", "sp_flops"]
+    assert case.value.ends[1] > 0.95 * case.truth.most
+    if not case.held:
+        pytest.xfail("the interval ends 2% short")

@@ -121,6 +121,9 @@ def mixed_factor(
     shares /= shares.sum()
     working = [at for at in using if pipe.ceiling(members[at]) == 1]
     loading = _most_loading(pipe, [members[at] for at in using if at not in working], seen)
+    room = np.zeros(len(members))  # by how much each one's share may be off
+    if not untraced:
+        room = _mean_error(np.eye(len(members)), np.maximum(shares, 1 - shares), traced, count)
 
     def mean_factor(together: bool) -> Factor:
         factors = [
@@ -140,6 +143,9 @@ def mixed_factor(
         others = np.abs(values[working] - value).max(axis=0, initial=0)
         most = others * _untraced_share(traced, count) + bound * loading
         error = shares @ errors + _mean_error(values, bound, traced, count, most)
+        # A kernel's own doubt counts by the share that it may have, and not by the likely one.
+        sides = (np.abs(factors[at].ends() - values[at]) * room[at] for at in working)
+        varying = varying + np.max([np.zeros((2, len(value))), *sides], axis=0)
         return Factor(value, error, open_share > 0.1, varying, unseen)
 
     if not seen.counts or not seen.matters:
@@ -155,7 +161,6 @@ def mixed_factor(
         return within_ends(pipe, factor, np.maximum(low, least), high) if np.any(least) else factor
     ends = []
     if not untraced:
-        room = _mean_error(np.eye(len(members)), np.maximum(shares, 1 - shares), traced, count)
         ends = list(zip((shares - room).clip(0).tolist(), (shares + room).tolist(), strict=True))
     found = narrowed(pipe, mean_factor(together=True), members, seen, ends)
     return found or mean_factor(together=False)
