@@ -24,6 +24,9 @@ HARDWARE_BUFFER = 64 << 20
 # Each new image spoils a sample, so one serves for as many drains as it has room for.
 FEWEST_SAMPLES, MOST_SAMPLES, HEADROOM = 800, 6000, 2
 LEAST_SPARE, MOST_SPARE = 0.01, 0.5  # seconds more, which double whenever an image is full
+# A sampler that alone is held up for so many seconds is replaced. So the whole job was suspended,
+# and its idle samples are not worth a large image, which takes 0.3 GB.
+SUSPENDED = 15.0
 BY_CYCLES = vendor.CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_SYSCLK_INTERVAL
 BY_TIME = vendor.CUPTI_PM_SAMPLING_TRIGGER_MODE_GPU_TIME_INTERVAL
 KEEP_LATEST = vendor.CUPTI_PM_SAMPLING_HARDWARE_BUFFER_APPEND_MODE_KEEP_LATEST
@@ -138,8 +141,9 @@ class Sampler:
         self._taken = samples
 
     def _image_with_room(self, now: float) -> dict[str, Any]:
-        seconds, self._drained_at = (now - self._drained_at) * HEADROOM + self._spare, now
-        needed = min(math.ceil(seconds / self._interval), MOST_SAMPLES)
+        since, self._drained_at = now - self._drained_at, now
+        most = FEWEST_SAMPLES if since > SUSPENDED else MOST_SAMPLES
+        needed = min(math.ceil((since * HEADROOM + self._spare) / self._interval), most)
         if self._taken + needed > self._room:
             if (room := max(needed, FEWEST_SAMPLES)) != self._room:
                 self._resize_image(room)
@@ -162,12 +166,13 @@ class Sampler:
         return (start - self._offset) / 1e9, (end - self._offset) / 1e9
 
     def _check_clock(self, times: Call, count: int) -> None:
-        """By the image's first and last few samples, as the times of one may be garbled."""
-        ends, few = [], min(SEVERAL, count)
-        for index in (*range(few), *range(count - few, count)):
+        """By the image's first two and last two samples, as the times of one may be garbled."""
+        ends = []
+        for index in (0, 1, count - 2, count - 1):
             times.params.sampleIndex = index
             ends.append((times().endTimestamp - self._offset) / 1e9)
-        early, late = self._started_at - max(ends[:few]), min(ends[few:]) - time.monotonic()
+        newest = min(ends[3], ends[2] + self._interval)
+        early, late = self._started_at - max(ends[:2]), newest - time.monotonic()
         if max(early, late) > MOST_OFFSET:
             off = f"{1e3 * max(early, late):.0f} ms {'early' if early > 0 else 'late'}"
             raise VendorError(SAMPLER_CLOCK, detail=f"at least {off}")

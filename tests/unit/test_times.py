@@ -2,6 +2,7 @@
 
 import argparse
 import time
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -39,6 +40,15 @@ def test_samples_go_on_in_order_when_the_unix_clock_steps(monkeypatch, step):
     sampler._last_end = began + 10**6
     after = sampler._monotonic(began + 10**6 + step, began + 2 * 10**6 + step)
     assert after == approx((now + 1e-3, now + 2e-3), abs=0.01)
+
+
+@pytest.mark.parametrize(("held_up", "room"), [(0.05, 800), (1, 2010), (4, 6000), (20, 800)])
+def test_an_image_has_room_for_a_stall_but_not_for_a_suspended_job(monkeypatch, held_up, room):
+    sampler = Sampler(None, [])
+    sampler._interval, sampler._address, sampler._memory = 1e-3, 0, Mock()
+    monkeypatch.setattr(sampler, "_call", Mock())
+    sampler._image_with_room(held_up)
+    assert sampler._room == approx(room, abs=1)
 
 
 def test_a_long_timeline_keeps_fewer_and_longer_rows_with_the_same_sum():
