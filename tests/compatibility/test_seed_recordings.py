@@ -6,6 +6,8 @@ import sys
 import pytest
 from support import ROOT, TESTS
 
+from perfctr.analysis.share.counters.chunk_fit import ChunkFit
+
 sys.path.append(str(ROOT))
 from benchmarks.seeds.judge import judge_run
 
@@ -113,3 +115,13 @@ def test_the_flops_of_a_kernel_that_no_burst_has_traced(tmp_path):
     assert case.value.ends[1] > 0.95 * case.truth.most
     if not case.held:
         pytest.xfail("the interval ends 2% short")
+
+
+def test_the_switch_to_the_program_s_own_context_is_no_other_process(tmp_path, monkeypatch):
+    """Here it ends just after the context's first event."""
+    foreign, add = [], ChunkFit.add_to_sums
+    monkeypatch.setattr(
+        ChunkFit, "add_to_sums", lambda fit, at: foreign.append(fit.foreign.sum()) or add(fit, at)
+    )
+    recorded(339701166, tmp_path)
+    assert foreign == [0]

@@ -9,13 +9,14 @@
  *
  * After a fault it sees none of the SMs, and if it starts before the next context, half of them.
  *
+ *   FAKE_LAG_US  how long after its end a sample can be decoded
  *   FAKE_MOST_COUNTS  a sample's counts of the self-test's kernels stop at so many millions */
 #include <cupti_pmsampling.h>
 
 #include "profiler.h"
 
-/* Samples come this late, by when the driver has logged their work. */
-#define LAG 0.01
+/* Samples come this late, by when the driver has logged their work. A card's take about 1 ms. */
+#define LAG (setting("FAKE_LAG_US", 10000) * 1e-6)
 #define PATCHED_INSTRUCTIONS 8
 #define SAMPLE_BYTES 11000
 

@@ -1,7 +1,7 @@
 """A fault that meets another, or meets a change in the program's work."""
 
 import pytest
-from support import covers, true_steps
+from support import covers, right, true_steps
 
 PRELUDE = """
         from upset import *
@@ -63,6 +63,18 @@ def test_windows_count_if_the_sampler_s_clock_is_far_off_from_the_start(fake, la
     assert covers(run["all"]["dram_read_bytes"], 2e10, width=1)
 
 
+def test_a_sampler_that_is_waiting_for_its_restart_does_not_fail_the_run(fake):
+    code = """
+        gpu.use()
+        steps("before", 60)
+        for _ in range(6):
+            send("KILL", sampler := helper(SAMPLER))
+            while sampler in processes():
+                time.sleep(0.01)
+    """
+    right(fake.python("-g MEM", PRELUDE + code)["before"]["dram_read_bytes"], 6e10)
+
+
 def work_only_in_a_gap(fake, group, work):
     code = f"""
         gpu.use()
@@ -81,6 +93,12 @@ def test_flops_that_lie_only_in_a_gap_are_in_the_interval(fake, group):
     flops = work_only_in_a_gap(fake, group, "dfma=1e11")["dp_flops"]
     assert flops.ends[0] == 0 and 2e11 < flops.ends[1] < 1e13
     assert flops.quality == "estimated" and flops.coverage < 0.95 and "lost" in flops.reason
+
+
+def test_fp32_flops_that_lie_only_in_a_gap_are_in_the_interval(fake):
+    """Every kernel works out addresses on their pipe, so that it is never quite idle."""
+    flops = work_only_in_a_gap(fake, "FLOPS_SP", "ffma=1e10")["sp_flops"]
+    assert flops.ends[0] == 0 and 2e10 < flops.ends[1] < 1e13
 
 
 def test_a_gap_leaves_flops_that_no_kernel_has_at_exactly_0(fake):

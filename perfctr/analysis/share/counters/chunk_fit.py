@@ -37,6 +37,7 @@ from perfctr.groups.counters import (
 from perfctr.model.intervals import Array, covered_until, union
 
 TIME_SLICE = 5e-3  # contexts that share a GPU take turns at least this often
+FIRST_SWITCH = 1e-3  # the switch to a new context has ended 0.25 ms after its first event at most
 
 
 class ChunkFit:
@@ -69,7 +70,10 @@ class ChunkFit:
             return listed
         # One process's own context is switched only as it is made or destroyed.
         switched = samples.values[:, self._sampled.counters.index(name)] > 0
-        alive = sum((samples.starts > began) & (samples.ends < ended) for began, ended in lives)
+        alive = sum(
+            (samples.starts > began + FIRST_SWITCH) & (samples.ends < ended)
+            for began, ended in lives
+        )
         switched &= (listed & (alive > 0)) | ((alive == 1) & (len(lives) == 1))
         times = samples.starts[switched]
         near = np.searchsorted(times, samples.starts - TIME_SLICE)
