@@ -40,7 +40,7 @@ _RANDOM_TEXT = re.compile(
 
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]+)"
 _QUOTED = r"""\\"[^"]*\\"|"(?:\\.|[^"\\])*"|'[^']*'"""
-_NEXT_SETTING = r",[\w.-]{1,99}="  # in a list such as token=...,dtype=half
+_NEXT_SETTING = r",[A-Za-z][\w.-]{2,99}="  # in a list such as token=...,dtype=half
 _BARE = rf"""(?:\\.|(?!{_NEXT_SETTING})[^\s;&|'"`\\])"""
 # What stands before a value: NAME=, ["NAME"] =, "NAME":, a header's NAME:, --NAME or "NAME",.
 _LABEL = re.compile(

@@ -63,6 +63,7 @@ def test_a_secret_is_masked_and_the_rest_stays(line):
         ("postgresql+asyncpg://me:123/ab@host/db", "postgresql+asyncpg://me:***@host/db"),
         ('https://me:a"b@host', "https://me:***@host"),
         ("--env=PASSWORD=a&b", "--env=PASSWORD=***"),
+        ("PASSWORD=a,b=c", "PASSWORD=***"),
         ("-e=PASSWORD=a&b", "-e=PASSWORD=***"),
         ('{"api_keys": ["a", "b"], "n": 2}', '{"api_keys": ["***"], "n": 2}'),
         ('{"api_keys":[ "a" , "b" ],"n":2}', '{"api_keys":[ "***" ],"n":2}'),
