@@ -54,7 +54,6 @@ def test_l2_s_continuous_counts_agree_with_windows(cache):
         assert result[name]["l2_hit_rate"].value == approx(hit_rate, abs=0.6)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="it is ±3.5%")
 def test_the_width_of_a_short_region_s_l2_bytes(cache):
     result, truths = cache
     assert covers(result["cached"]["l2_bytes"], truths["cached"][0], width=0.03)

@@ -138,9 +138,9 @@ def test_l2_is_counted_continuously_beside_flops(card, cases, right):
     assert run["streamed"]["l2_bytes"].value > 100 * 2**30
     assert run["cached"]["l2_hit_rate"].value > 95
     for name, launches in (("cached", 1), ("streamed", 1), ("both", 2)):
-        own, miss = run[name], {"width": 0.04} if name == "cached" else None
+        own = run[name]
         right(f"{name}'s flops", own["dp_flops"], launches * 200 * THREADS, width=0.03, slack=0.005)
-        right(name, own["l2_bytes"], moved[name], width=0.03, slack=0.02, known_miss=miss)
+        right(name, own["l2_bytes"], moved[name], width=0.03, slack=0.02)
         assert own["l2_hit_rate"].value == pytest.approx(hits[name] / moved[name], abs=2)
         assert own["l2_hit_rate"].error <= 10
 
