@@ -48,6 +48,7 @@ class Draw(NamedTuple):
     error: float = 0
     clock: float = 0  # of the SMs as it was measured, or 0 if it is only bounded
     idle: float = 0  # the card's watts then, with counting on
+    lasting: float = 0  # watts besides, if this run was the card's first use of counters
 
 
 def hex_digits(uuid: str) -> str:

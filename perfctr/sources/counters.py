@@ -123,7 +123,7 @@ class _Card(threading.Thread):
         with Sampler(self._cupti, order.counters[gpu], computed).prepared(self._index) as sampler:
             self._await_program()  # after a fault, counts are wrong unless its context came first
             if self._order.with_power and self._meter.can_measure and not self._has("ready"):
-                self._meter.before()
+                self._meter.before(lambda: self._use_briefly(sampler))
             going_on = self._is_open() or bool(self.delivery)
             while going_on:
                 self._faults.prepare()
@@ -145,6 +145,10 @@ class _Card(threading.Thread):
                         "the counter sampler could not keep up on this host, and takes longer "
                         "samples for a while. Short regions get wider intervals."
                     )
+
+    def _use_briefly(self, sampler: Sampler) -> None:
+        with sampler.running(self._pace.period):
+            self._sleep(POLL_PERIOD)
 
     def _await_program(self) -> None:
         while not self._has("wanted") and self._is_open():

@@ -2,13 +2,15 @@
 
 That is the step in its power as the sampler is switched on, while the program waits with an idle
 context. It takes half a second, so it is remembered until the next boot. The first use of
-a card's counters also adds about 7 W that stay, so the second run measures again.
+a card's counters also adds about 8 W that stay. So the first run switches the sampler on and off
+beforehand, and the second measures again in case that was too brief.
 """
 
 import contextlib
 import json
 import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 from perfctr.nvidia import nvml
@@ -29,9 +31,9 @@ LOAD_ERROR = 0.25
 MOST_OF_LIMIT, USUAL_LIMIT = 0.06, 700.0
 
 
-def unmeasured(card: nvml.Card | None, since: float = 0) -> Draw:
+def unmeasured(card: nvml.Card | None) -> Draw:
     """Nothing is taken out, and the interval allows for the most that it may be."""
-    return Draw(since, error=MOST_OF_LIMIT * ((card and card.power_limit()) or USUAL_LIMIT))
+    return Draw(0, error=MOST_OF_LIMIT * ((card and card.power_limit()) or USUAL_LIMIT))
 
 
 def _steady_power(card: nvml.Card, after: float) -> list[float]:
@@ -53,7 +55,7 @@ class DrawMeter:
         self._card = card
         self._known: Draw | None = None
         self._baseline: list[float] = []
-        self._clock = 0.0
+        self._clock = self._lasting = 0.0
         self._times = 0  # that it has been measured since the boot
         with contextlib.suppress(OSError, ValueError, TypeError):
             boot, times, draw = json.loads(self._entry().read_bytes())
@@ -74,10 +76,24 @@ class DrawMeter:
         held_down = int(state.get("reasons", 0)) & nvml.POWER_LIMIT
         return state.get("sm_clock", 0) if state.get("processes") and not held_down else 0
 
-    def before(self) -> None:
+    def _read_baseline(self) -> None:
+        self._baseline = []
         if self._card and self._clock_if_suitable():
             self._baseline = _steady_power(self._card, time.time() - SENSOR_LAG)
             self._clock = self._clock_if_suitable()
+
+    def before(self, use_briefly: Callable[[], None]) -> None:
+        """That function switches the sampler on and off."""
+        self._read_baseline()
+        if self._times or not (unused := self._baseline):
+            return
+        clock = self._clock
+        use_briefly()
+        time.sleep(SETTLING + SENSOR_LAG)
+        self._read_baseline()
+        if self._baseline and self._clock == clock:
+            rise = statistics.median(self._baseline) - statistics.median(unused)
+            self._lasting = rise if 0 < rise < unmeasured(self._card).error else 0
 
     def after(self) -> None:
         before, self._baseline = self._baseline, []
@@ -98,4 +114,5 @@ class DrawMeter:
                 write_whole(self._entry(), [json.dumps(entry).encode()])
 
     def draw(self, since: float) -> Draw:
-        return self._known._replace(since=since) if self._known else unmeasured(self._card, since)
+        known = self._known or unmeasured(self._card)
+        return known._replace(since=since, lasting=self._lasting * bool(self._known))

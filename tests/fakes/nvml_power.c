@@ -62,15 +62,21 @@ static int sampler_on(int device, struct logged stretches[MOST_SWITCHES]) {
 }
 
 /* Calls `add` with each stretch of time and the watts that it adds to the idle power. The sampler
- * adds a fifth less under load, and none at the limit. */
+ * adds a fifth less under load, and none at the limit. Its first use adds FAKE_LASTING_WATTS for
+ * good, and 1.6 times those under load. */
 static void each_draw(int device, void (*add)(struct logged, double, void *), void *sum) {
     struct logged on[MOST_SWITCHES];
     const int count = sampler_on(device, on);
+    const double lasting = count ? setting("FAKE_LASTING_WATTS", 0) : 0;
     for (int i = 0; i < count; i++)
         add(on[i], SAMPLER_WATTS, sum);
+    if (lasting)
+        add((struct logged){on[0].start, INFINITY}, lasting, sum);
     EACH_LOGGED(work, device, unpowered, !work.load.watts) {
         if (work.load.watts)
             add(work, work.load.watts - IDLE, sum);
+        if (lasting && work.load.watts >= 2 * IDLE && work.start > on[0].start)
+            add(work, 0.6 * lasting, sum);
         for (int i = 0; work.load.watts >= 2 * IDLE && i < count; i++)
             if (overlap(&work, on[i].start, on[i].end))
                 add((struct logged){fmax(work.start, on[i].start), fmin(work.end, on[i].end)},

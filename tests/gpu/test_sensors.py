@@ -45,17 +45,18 @@ def in_turns():
     return []
 
 
+@pytest.mark.parametrize("turn", range(3))
 @pytest.mark.parametrize("name", ["idle", "fma", "triad"])
-def test_power_beside_counters_is_that_without_them(card, kernels, right, in_turns, name):
+def test_power_beside_counters_is_that_without_them(card, kernels, right, in_turns, name, turn):
     """The truth is the run just before, as the card warms up, and draws more for good once its
     counters have been used. Two runs measure what they add, and the third remembers it."""
     for groups in ("ENERGY", *["ENERGY", "ROOFLINE,ENERGY"] * 3) if not in_turns else ():
         run = card.measure(f"-g {groups}", kernels, "idle,fma,triad", "around", 1500)
         in_turns.append(run.result)
-    for before, result in zip(in_turns[1::2], in_turns[2::2], strict=True):
-        assert "that counting adds" in result.gpus[0].power_sensor
-        truth = before[name]["mean_power"].value
-        right(name, result[name]["mean_power"], truth, width=0.12 if name == "idle" else 0.08)
+    before, result = in_turns[1 + 2 * turn : 3 + 2 * turn]
+    assert "that counting adds" in result.gpus[0].power_sensor
+    truth = before[name]["mean_power"].value
+    right(name, result[name]["mean_power"], truth, width=0.12 if name == "idle" else 0.08)
 
 
 def test_pauses_leave_the_time_in_which_the_gpu_waits_for_the_host(card, within):

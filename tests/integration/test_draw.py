@@ -27,6 +27,15 @@ def test_the_sampler_s_power_is_measured_twice_and_then_remembered(fake):
     assert entries[0] != entries[1] == entries[2]
 
 
+def test_what_a_card_s_first_use_of_counters_adds_is_taken_out_of_that_run_alone(fake):
+    first, second = (
+        fake.python("-g MEM,ENERGY", PROGRAM, FAKE_LASTING_WATTS=10).result for _ in range(2)
+    )
+    for name, lasting in (("idle", 10), ("busy", 16)):
+        assert first[name]["mean_power"].value == pytest.approx(WATTS[name], abs=2.5)
+        assert second[name]["mean_power"].value == pytest.approx(WATTS[name] + lasting, abs=2.5)
+
+
 def test_times_at_the_power_limit_allow_for_a_lower_clock(fake):
     counted = fake.python("-g MEM", PROGRAM)["limit"]["gpu_time"]
     assert counted.error == pytest.approx(0.02, rel=0.3)

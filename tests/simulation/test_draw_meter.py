@@ -53,7 +53,8 @@ def test_the_step_is_that_of_the_settled_card(name, switched_on, idle_for, tmp_p
     monkeypatch.setattr(draw, "cache_folder", lambda: tmp_path)
     monkeypatch.setattr(draw.nvml, "driver_version", lambda: "580")
     meter = draw.DrawMeter(card)
-    meter.before()
+    meter._times = 1  # these runs had no brief use first
+    meter.before(None)
     card.now = switched_on + STARTING
     meter.after()
 

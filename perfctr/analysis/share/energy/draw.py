@@ -16,6 +16,9 @@ MOST_SLOWDOWN = 0.02
 # multiple of that card's. The slightest work wakes units that counting then keeps clocked. Under
 # load they would be clocked anyway.
 LOADS, ADDED_BY_LOAD = (1, 1.012, 2), (1, 1.06, 0.82)
+# The same for what a card's first use of counters adds for good: 8 W idle and 13 W under load on an
+# H100, and 7 and 17 W on an H200. The error is a share of what is taken out.
+LASTING_BY_LOAD, LASTING_ERROR = (1, 1, 1.6), 0.25
 SLOWED = "the card was at its power limit, where the power that counting draws lowers its clock"
 
 
@@ -31,9 +34,13 @@ def added_power(log: CardLog, moments: Array, readings: Array) -> tuple[Array, A
     The added power grows with the clock, by between its first and its third power. At the limit
     the card draws the same with and without counting, unless it was just below that.
     """
-    draws = np.array([Draw(-np.inf), *sorted(log.draws)])
-    _, watts, error, measured_at, idle = draws[np.searchsorted(draws[:, 0], moments, "right") - 1].T
-    watts = watts * np.interp(readings / np.maximum(idle, 1), LOADS, ADDED_BY_LOAD)
+    draws = np.array([Draw(-np.inf), *sorted(Draw(*draw) for draw in log.draws)])
+    latest = np.searchsorted(draws[:, 0], moments, "right") - 1
+    _, watts, error, measured_at, idle, lasting = draws[latest].T
+    loads = readings / np.maximum(idle, 1)
+    lasting = lasting * np.interp(loads, LOADS, LASTING_BY_LOAD)
+    watts = watts * np.interp(loads, LOADS, ADDED_BY_LOAD) + lasting
+    error = error + LASTING_ERROR * lasting
     times, clocks = column(log.states, "sm_clock")
     clock = np.interp(moments, times, clocks) if len(times) else measured_at
     speed = np.divide(clock, measured_at, out=np.ones(len(moments)), where=measured_at > 0)

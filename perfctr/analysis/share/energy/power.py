@@ -72,7 +72,8 @@ class Power:
         steps.valid &= read[1:] > 0
         added, self._added_error = added_power(log, beats, read)
         self.watts = np.maximum(read - added, 0)
-        self._draw = max((Draw(*draw).watts for draw in log.draws), default=0)  # as measured
+        draws = (Draw(*draw) for draw in log.draws)
+        self._draw = max((draw.watts + draw.lasting for draw in draws), default=0)  # as measured
         seen = self.watts[1:][steps.valid] if steps.valid.any() else np.zeros(1)
         self.highest = max(float(seen.max()), log.limit or 0)
         self.lowest = min(float(seen.min()), self.highest / 10)
