@@ -1,9 +1,9 @@
 """Measures how much more power a card draws while the sampler is enabled.
 
 That is the step in its power as the sampler is switched on, while the program waits with an idle
-context. It takes half a second, so it is remembered until the next boot. The first use of
-a card's counters also adds about 8 W that stay. So the first run switches the sampler on and off
-beforehand, and the second measures again in case that was too brief.
+context. It takes half a second, so it is remembered until the next boot. The first use of a card's
+counters also adds about 8 W that stay. So the first run switches the sampler on and off beforehand,
+and the second measures again in case that was too brief.
 """
 
 import contextlib
