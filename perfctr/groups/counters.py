@@ -7,6 +7,7 @@ Terms = list[list[str | float]]  # a sum of products, of counters and numbers
 # Counts every instruction that patched kernels run. It is read beside any counter that patches,
 # because those read 0, with no error, when the patching did not happen.
 CANARY = "smsp__sass_inst_executed.sum"
+PEAK_RATE = ".peak_sustained_elapsed.per_second"  # after a counter's name
 
 
 def base_name(counter: str) -> str:

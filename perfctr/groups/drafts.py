@@ -3,12 +3,11 @@
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
-from perfctr.groups.counters import Terms
+from perfctr.groups.counters import PEAK_RATE, Terms
 from perfctr.groups.sampler import ISSUE, TENSOR, Data, from_sums, parse_table
 
-PER_SECOND = ".peak_sustained_elapsed.per_second"
 SM_CLOCKS = "sm__cycles_elapsed.sum.per_second"
-DRAM_PEAK = f"dram__bytes.sum{PER_SECOND}"
+DRAM_PEAK = f"dram__bytes.sum{PEAK_RATE}"
 DRAM_TRAFFIC = {
     f"dram__bytes_{op}{way}.sum": way for op in ("", "op_") for way in ("read", "write")
 }
@@ -31,9 +30,9 @@ def _aliases(data: Data) -> Data:
     }
     for version in ("", "_v2") if tensor else ():
         name = f"sm__pipe_tensor_cycles_active{version}.sum"
-        found |= {name: tensor, name + PER_SECOND: tensor + PER_SECOND}
+        found |= {name: tensor, name + PEAK_RATE: tensor + PEAK_RATE}
     for peak in data.get("peaks", {}):
-        found[peak] = SM_CLOCKS if peak.endswith(PER_SECOND) else f"{warps}.peak_sustained"
+        found[peak] = SM_CLOCKS if peak.endswith(PEAK_RATE) else f"{warps}.peak_sustained"
     return found | dict(data.get("aliases", {}))
 
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import yaml
 
 from perfctr import installed
-from perfctr.groups.counters import Terms
+from perfctr.groups.counters import PEAK_RATE, Terms
 from perfctr.model.errors import UsageError
 
 if TYPE_CHECKING:  # a run starts without NumPy
@@ -86,7 +86,7 @@ class ChipTable:
     @property
     def for_busy(self) -> tuple[str, ...]:
         """The cycles in which any kernel runs, their clock, and how many kernels start."""
-        clock = f"{self.kernel_cycles}.peak_sustained_elapsed.per_second"
+        clock = self.kernel_cycles + PEAK_RATE
         return (self.kernel_cycles, clock, self.kernel_starts) if self.kernel_cycles else ()
 
     def sampled(self, counters: list[str]) -> list[str]:

@@ -73,7 +73,7 @@ FINALIZED = "cuptiFinalize"  # in place of a call, where CUPTI has stopped itsel
 OLD_SAMPLER, WSL_SAMPLER = "release 12.6", "WSL"
 NOT_IMPLEMENTED = 11
 SAMPLER_PROCESS = "the sampler's process"  # in place of a call, where that process has died
-SAMPLER_CLOCK = "impossible timestamps"  # in place of a call, where they cannot be true
+SAMPLER_CLOCK = "impossible timestamps"  # in place of a call, where samples have such times
 
 
 @dataclass

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perfctr.groups.counters import counts_link_traffic, follows_the_clock
-from perfctr.groups.drafts import DRAM_TRAFFIC, PER_SECOND, tested_counters
+from perfctr.groups.counters import PEAK_RATE, counts_link_traffic, follows_the_clock
+from perfctr.groups.drafts import DRAM_TRAFFIC, tested_counters
 from perfctr.groups.sampler import ISSUE, TENSOR, Data, ends_of, parse_table
 from perfctr.proof.kernels import (
     READ,
@@ -202,7 +202,7 @@ class Judge:
         _expect(rows[0], max(rates), REACHED * peak, peak * (1 + NEAR), "in a cycle of an SM")
         self.factors[f"{rows[0]} at its peak"] = f"{peak:g} in a cycle of an SM"
         source = table.source(counter)[0]
-        if counter.endswith(PER_SECOND):
+        if counter.endswith(PEAK_RATE):
             return [source, peak]
         slots = self._trials[0].counts[source] / self._sms
         _expect(source, slots, SCHEDULERS * (1 - SAME), SCHEDULERS * (1 + SAME), "for an SM")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from perfctr.groups.counters import PEAK_RATE
 from perfctr.insight.roofline.shares import ALL_OF_L2, L1, L2, L2_LOOKUPS
 from perfctr.model.result import Region
 from perfctr.report import tree
@@ -10,7 +11,6 @@ from perfctr.report.grid import Table
 from perfctr.report.names import Names
 from perfctr.report.text import rounded, share_of_peak
 
-PEAK = ".peak_sustained_elapsed.per_second"
 MOST_ROWS = 15
 
 
@@ -56,7 +56,7 @@ def traffic(region: Region) -> dict[str, Traffic]:
     found: dict[str, Traffic] = {}
     for level, sources in LEVELS.items():
         for source in sources:
-            share, peak = region.number(source.share), region.events.get(source.counter + PEAK)
+            share, peak = region.number(source.share), region.events.get(source.counter + PEAK_RATE)
             if share is not None and peak and peak.value and level not in found:
                 flops, moved = region.number("flops"), _bytes(region, source)
                 intensity = flops / moved if flops and moved else None

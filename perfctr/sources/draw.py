@@ -114,5 +114,6 @@ class DrawMeter:
                 write_whole(self._entry(), [json.dumps(entry).encode()])
 
     def draw(self, since: float) -> Draw:
-        known = self._known or unmeasured(self._card)
-        return known._replace(since=since, lasting=self._lasting * bool(self._known))
+        if not self._known:
+            return unmeasured(self._card)._replace(since=since)
+        return self._known._replace(since=since, lasting=self._lasting)

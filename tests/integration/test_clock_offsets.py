@@ -32,4 +32,4 @@ def test_a_far_offset_in_a_short_run_gives_no_wrong_value(fake, seconds, late):
     run = three_regions(fake, seconds, late=late)
     for name, size in BYTES.items():
         value = run[name]["dram_read_bytes"]
-        assert covers(value, size, slack=0.005, width=100), value
+        assert covers(value, size, slack=0.005, width=1), value

@@ -67,10 +67,7 @@ def test_a_sampler_that_is_waiting_for_its_restart_does_not_fail_the_run(fake):
     code = """
         gpu.use()
         steps("before", 60)
-        for _ in range(6):
-            send("KILL", sampler := helper(SAMPLER))
-            while sampler in processes():
-                time.sleep(0.01)
+        kill_again_and_again(SAMPLER)
     """
     right(fake.python("-g MEM", PRELUDE + code)["before"]["dram_read_bytes"], 6e10)
 

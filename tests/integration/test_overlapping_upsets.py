@@ -90,10 +90,7 @@ def test_the_program_ends_while_the_poller_waits_for_its_restart(fake):
     code = """
         gpu.use()
         steps("before", 50)
-        for _ in range(6):
-            send("KILL", poller := helper(POLLER))
-            while poller in processes():
-                time.sleep(0.01)
+        kill_again_and_again(POLLER)
         steps("after", 10)
     """
     assert is_right(run_with(fake, "-g ENERGY", code), "after", "energy", 1)

@@ -49,3 +49,11 @@ def helper(module):
 def send(name, *pids):
     for pid in pids:
         os.kill(pid, signal.Signals[f"SIG{name}"])
+
+
+def kill_again_and_again(module):
+    """Until that helper's restart is delayed by seconds."""
+    for _ in range(6):
+        send("KILL", pid := helper(module))
+        while pid in processes():
+            time.sleep(0.01)

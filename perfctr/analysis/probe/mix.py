@@ -159,8 +159,7 @@ def mixed_factor(
         low, high = factor.ends()
         least = _of_the_main_ones(pipe, members, seen, shares, rest, factor.value)
         return within_ends(pipe, factor, np.maximum(low, least), high) if np.any(least) else factor
-    ends = []
-    if not untraced:
-        ends = list(zip((shares - room).clip(0).tolist(), (shares + room).tolist(), strict=True))
+    lowest, highest = (shares - room).clip(0).tolist(), (shares + room).tolist()
+    ends = [] if untraced else list(zip(lowest, highest, strict=True))
     found = narrowed(pipe, mean_factor(together=True), members, seen, ends)
     return found or mean_factor(together=False)

@@ -5,10 +5,9 @@ A fit can give a short region its neighbour's work, and an interval can reach pa
 
 from collections.abc import Mapping
 
-from perfctr.groups.counters import adds_up, base_name, follows_the_clock
+from perfctr.groups.counters import PEAK_RATE, adds_up, base_name, follows_the_clock
 from perfctr.model.value import SLACK, Value, between, within
 
-PEAK_RATE = ".sum.peak_sustained_elapsed.per_second"
 IMPOSSIBLE = (
     "more was counted than the card can do in this time, so the count holds other work, and only "
     "the card's peak bounds it. Use a longer region"
@@ -31,7 +30,7 @@ def within_peaks(counters: Mapping[str, Value], *times: Value | None) -> dict[st
     known = [time for time in times if time and time.value is not None and not time.reason]
     seconds, held = max((time.ends[1] for time in known), default=0), dict(counters)
     for name, peak in counters.items():
-        if seconds and name.endswith(PEAK_RATE) and peak.value:
+        if seconds and name.endswith(f".sum{PEAK_RATE}") and peak.value:
             most, unit = (1 + SLACK) * peak.ends[1] * seconds, base_name(name)
             for own in filter(adds_up, counters):
                 if own.startswith(unit) and own.endswith(".sum") and not follows_the_clock(own):

@@ -37,7 +37,8 @@ from perfctr.groups.counters import (
 from perfctr.model.intervals import Array, covered_until, union
 
 TIME_SLICE = 5e-3  # contexts that share a GPU take turns at least this often
-FIRST_SWITCH = 1e-3  # the switch to a new context has ended 0.25 ms after its first event at most
+# The switch to a new context can end after its first event. Cards have shown up to one fine sample.
+FIRST_SWITCH = 1e-3
 
 
 class ChunkFit:

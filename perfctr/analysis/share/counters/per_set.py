@@ -25,6 +25,7 @@ from perfctr.analysis.state.samples import (
 from perfctr.analysis.statistics import TINY
 from perfctr.analysis.tables import appended
 from perfctr.groups.counters import (
+    PEAK_RATE,
     adds_up,
     counts_dram_bytes,
     counts_link_traffic,
@@ -36,7 +37,6 @@ from perfctr.model.intervals import Array
 # Patched launches of 2 GB have read up to 0.4% more, and each finds the cache cold. Their writes
 # have no such bound: counting instructions has written 1.4 GB in one launch.
 PATCHED_READS, CACHE = 0.05, 60e6
-PEAK = ".peak_sustained_elapsed.per_second"
 SCRAP_SECONDS, SCRAP_SHARE = 4 * FINEST, 0.05  # of work with one kernel, beside that with several
 
 
@@ -111,13 +111,13 @@ class SetCounts:
         return ceilings
 
     def unlike_at_peak(self, pipe: str) -> Array:
-        """What each set's work that is like none with samples can have counted on that pipe, which
-        is no faster than the SMs can issue instructions. It is 0 where that is not known."""
+        """For each set: the most that its lost work with no like call can have counted on that
+        pipe. No pipe is faster than the SMs issue instructions. 0 if no peak was sampled."""
         levels = self._rows["counts"] / np.maximum(self._rows["seconds"], TINY)[:, None]
         highest = dict(zip(self._sampler.counters, np.fmax.reduce(levels, initial=0), strict=True))
         slots = highest.get(f"{self._table.warp_instructions}.peak_sustained", 0)
-        issue = slots * highest.get(self._table.kernel_cycles + PEAK, 0)
-        return self._gaps.unlike * float(highest.get(pipe + PEAK, issue))
+        issue = slots * highest.get(self._table.kernel_cycles + PEAK_RATE, 0)
+        return self._gaps.unlike * float(highest.get(pipe + PEAK_RATE, issue))
 
     def _unsampled(self, source: str, kinds: tuple[int, ...]) -> tuple[Array, Array]:
         """What each set's work with no samples probably counted, and the most that it did."""

@@ -17,7 +17,7 @@ MOST_SLOWDOWN = 0.02
 # load they would be clocked anyway.
 LOADS, ADDED_BY_LOAD = (1, 1.012, 2), (1, 1.06, 0.82)
 # The same for what a card's first use of counters adds for good: 8 W idle and 13 W under load on an
-# H100, and 7 and 17 W on an H200. The error is a share of what is taken out.
+# H100, and 17 W under load on an H200. The error is a share of what is taken out.
 LASTING_BY_LOAD, LASTING_ERROR = (1, 1, 1.6), 0.25
 SLOWED = "the card was at its power limit, where the power that counting draws lowers its clock"
 
