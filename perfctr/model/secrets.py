@@ -40,18 +40,23 @@ _RANDOM_TEXT = re.compile(
 
 _NAME = r"(?<![\w.-])(?P<name>[\w.-]+)"
 _QUOTED = r"""\\"[^"]*\\"|"(?:\\.|[^"\\])*"|'[^']*'"""
-_NEXT_SETTING = r",[A-Za-z][\w.-]{2,99}="  # in a list such as token=...,dtype=half
-_BARE = rf"""(?:\\.|(?!{_NEXT_SETTING})[^\s;&|'"`\\])"""
+_BARE = r"""(?:\\.|[^\s;&|'"`\\])"""
+# A token ends there, as in token=...,dtype=half. A password may hold any text, and so does not.
+_NEXT_SETTING = re.compile(r",[A-Za-z][\w.-]{2,99}=")
 # What stands before a value: NAME=, ["NAME"] =, "NAME":, a header's NAME:, --NAME or "NAME",.
 _LABEL = re.compile(
     _NAME
     + r"""(?P<joint>(?:\\?["']\])? *=(?!=) *|(?:\\?["'] *)?: *|\\?["'],\s*|["']?(?:\s|\\\n)+)"""
 )
-_VALUE = re.compile(
-    rf"""\[\s*(?:(?:{_QUOTED})[\s,]*)+\]|\$?(?:{_QUOTED})(?:{_QUOTED}|(?![],)}}]){_BARE})*"""
-    # A quote after bare text is part of the value only if no space follows: else it ends a string.
-    rf"""|["']?{_BARE}+(?:["'][^\s"']+["']{_BARE}*)*""",
-    re.DOTALL,
+_PASSWORD_VALUE, _VALUE = (
+    re.compile(
+        rf"""\[\s*(?:(?:{_QUOTED})[\s,]*)+\]|\$?(?:{_QUOTED})(?:{_QUOTED}|(?![],)}}]){bare})*"""
+        # A quote after bare text is part of the value only if no space follows: else it ends a
+        # string.
+        rf"""|["']?{bare}+(?:["'][^\s"']+["']{bare}*)*""",
+        re.DOTALL,
+    )
+    for bare in (_BARE, f"(?:(?!{_NEXT_SETTING.pattern}){_BARE})")
 )
 _TAKES_SEVERAL = re.compile(r"--.*api[_-]keys")  # all values up to the next option
 _MORE_VALUES = re.compile(rf"(?: +(?![-<>]|\d>)(?:{_QUOTED}|{_BARE}+))*")
@@ -59,10 +64,7 @@ _HEADER_VALUE = re.compile(r"""[^"'\n\\]+""")
 _AUTH_SCHEME = re.compile(r"(?:Bearer|Basic|Token) +", re.IGNORECASE)
 _OPTION = re.compile(r"""["']?(--\w|-[A-Za-z]$|\d?>+$|<$)""")  # or a redirection
 # A whole argument such as NAME=VALUE, or --env=NAME=VALUE.
-_ASSIGNMENTS = [
-    re.compile(rf"(?s){option}([\w.+-]+)=(.*?)(?={_NEXT_SETTING}|$)")
-    for option in ("", r"-[\w-]+=")
-]
+_ASSIGNMENTS = [re.compile(rf"(?s){option}([\w.+-]+)=(.*)") for option in ("", r"-[\w-]+=")]
 _USER_OPTION = re.compile(r"-[fksSL]*u|--(proxy-)?user")  # curl's, which take USER:PASSWORD
 
 # Each of these is replaced by its first group and the mask.
@@ -106,6 +108,10 @@ def _last_two_words(name: str) -> list[str]:
     return [word.lower() for word in ["", "", *words][-2:]]
 
 
+def _is_password(name: str) -> bool:
+    return "pass" in (last := _last_two_words(name)[1]) or last == "pwd"
+
+
 def _is_secret(name: str, value: str) -> bool:
     qualifier, last = _last_two_words(name)
     if _SWITCH.fullmatch(value):
@@ -138,6 +144,7 @@ def _value_after(label: re.Match[str], text: str) -> tuple[int, int] | None:
     name, joint, start = label["name"], label["joint"].strip(), label.end()
     before, ahead = text[max(label.start() - 3, 0) : label.start()], text[start : start + 60]
     # A value's end can be far off, and so is looked for only if its beginning may be a secret's.
+    # The mask stands for the rest, so that a short beginning is not taken for a switch or a count.
     if not (_USER_OPTION.fullmatch(name) or _is_secret(name, ahead + MASK)):
         return None
     is_option = "=" not in joint and ":" not in joint
@@ -148,7 +155,8 @@ def _value_after(label: re.Match[str], text: str) -> tuple[int, int] | None:
     opening = before[-1:]
     if joint == "=" and opening in ("'", '"') and (end := text.find(opening, start)) > start:
         return start, end  # "NAME=a b"
-    found = (joint == ":" and _HEADER_VALUE.match(text, start)) or _VALUE.match(text, start)
+    value = _PASSWORD_VALUE if _is_password(name) else _VALUE
+    found = (joint == ":" and _HEADER_VALUE.match(text, start)) or value.match(text, start)
     if not found or (is_option and _OPTION.match(found[0])):
         return None
     more = _TAKES_SEVERAL.fullmatch(name) and is_option and _MORE_VALUES.match(text, found.end())
@@ -181,9 +189,11 @@ def _masked_argument(previous: str, argument: str) -> str:
         argument = _masked_value(previous, argument)
     is_script = re.fullmatch(r"-[a-z]*c", previous)  # in which a value ends at a space
     for pattern in () if is_script else _ASSIGNMENTS:
-        if found := pattern.match(argument):
-            shown = _masked_value(found[1], found[2])
-            argument = argument[: found.start(2)] + shown + argument[found.end() :]
+        if found := pattern.fullmatch(argument):
+            name, value = found.groups()
+            value = value if _is_password(name) else _NEXT_SETTING.split(value, 1)[0]
+            start, end = found.start(2), found.start(2) + len(value)
+            argument = argument[:start] + _masked_value(name, value) + argument[end:]
     return masked_text(argument)
 
 

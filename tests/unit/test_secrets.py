@@ -64,6 +64,8 @@ def test_a_secret_is_masked_and_the_rest_stays(line):
         ('https://me:a"b@host', "https://me:***@host"),
         ("--env=PASSWORD=a&b", "--env=PASSWORD=***"),
         ("PASSWORD=a,b=c", "PASSWORD=***"),
+        ("DB_PASS=a,word=c", "DB_PASS=***"),
+        ("env PGPASSWORD=a,word=c app", "env PGPASSWORD=*** app"),
         ("-e=PASSWORD=a&b", "-e=PASSWORD=***"),
         ('{"api_keys": ["a", "b"], "n": 2}', '{"api_keys": ["***"], "n": 2}'),
         ('{"api_keys":[ "a" , "b" ],"n":2}', '{"api_keys":[ "***" ],"n":2}'),
